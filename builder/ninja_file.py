@@ -1,0 +1,129 @@
+"""Describes the build to ninja. There are three kinds of library:
+
+libmapdev.so                the driver, the runtime and the ops
+libmapdev_kernels_<isa>.so  the kernels, once for each instruction set
+_C.<python>.so              the Python bindings
+"""
+
+import os
+import shlex
+import sysconfig
+from collections.abc import Iterable
+from pathlib import Path
+
+from builder.toolchain import Toolchain
+
+_RULES = """\
+rule precompile
+  command = $cxx $flags -MMD -MF $out.d -x c++-header $in -o $out
+  depfile = $out.d
+  deps = gcc
+  description = Precompiling $label
+rule compile
+  command = $cxx $flags -MMD -MF $out.d -c $in -o $out
+  depfile = $out.d
+  deps = gcc
+  description = Compiling $label
+rule link
+  command = $cxx -shared $in $flags -o $out
+  description = Linking $label
+"""
+
+_COMMON = "-std=c++20 -fPIC -pthread -DNDEBUG -Wall -Wno-psabi -Icsrc"
+_HOST = "-DAT_PER_OPERATOR_HEADERS -fvisibility-inlines-hidden -fno-semantic-interposition"
+# Nothing here changes a result: contraction is off, so only an explicit fma() is fused.
+_KERNELS = (
+    "-O2 -fvect-cost-model=dynamic -fvisibility=hidden -fwrapv -fno-strict-aliasing "
+    "-ffp-contract=off -fno-math-errno -fno-trapping-math"
+)
+
+
+def render_ninja_file(
+    root: Path, folder: Path, toolchain: Toolchain, generated: list[str]
+) -> tuple[str, list[Path]]:
+    """Return the text, and the libraries that it builds. Paths are relative to `root`."""
+    graph = _Graph(folder)
+
+    def written(pattern: str) -> list[Path]:
+        return sorted(path.relative_to(root) for path in root.glob(f"csrc/{pattern}"))
+
+    def made(prefix: str) -> list[Path]:
+        return [folder / "generated" / name for name in generated if name.startswith(prefix)]
+
+    include, lib = _quote(toolchain.torch / "include"), _quote(toolchain.torch / "lib")
+    common = f"{_COMMON} -isystem {include} {_escape(os.environ.get('CXXFLAGS', ''))}"
+    host = f"{common} {_HOST}"
+    # These resolve to the libraries that `import torch` has already loaded.
+    torch = f"-L{lib} -ltorch_cpu -lc10 {_escape(os.environ.get('LDFLAGS', ''))}"
+
+    # Front ends and wrappers only call into PyTorch, so optimising them harder buys nothing.
+    aten = graph.precompile("host", "ops/precompiled.h", f"{host} -O1")
+    sources = written("runtime/*.cpp") + written("ops/*/*.cpp") + made("ops/")
+    objects = [
+        *graph.compile("host", sources, f"{host} -O1", aten),
+        *graph.compile("host", written("driver/*.cpp"), f"{host} -O2"),
+    ]
+    strict = f"{torch} -pthread -ldl -Wl,--no-undefined"
+    core = graph.link("libmapdev.so", objects, f"{strict} -Wl,-soname,libmapdev.so")
+
+    python = f"{host} -O1 -fvisibility=hidden -isystem {_quote(sysconfig.get_path('include'))}"
+    bindings = graph.link(
+        f"_C{sysconfig.get_config_var('EXT_SUFFIX')}",
+        [*graph.compile("host", written("python/*.cpp"), python, aten), core],
+        f"{torch} -ltorch_python -Wl,-rpath,{_quote('$ORIGIN/lib')}",
+    )
+
+    libraries = [core, bindings]
+    for isa, isa_flags in toolchain.isa_flags.items():
+        flags = f"{common} {_KERNELS} {isa_flags} -DMAPDEV_{isa.upper()}"
+        header = graph.precompile(isa, "kernels/precompiled.h", flags)
+        objects = graph.compile(isa, written("kernels/*/*.cpp") + made("kernels/"), flags, header)
+        libraries.append(graph.link(f"libmapdev_kernels_{isa}.so", objects, strict))
+
+    preamble = f"builddir = {folder}\ncxx = {_escape(toolchain.compiler)}\n{_RULES}"
+    return preamble + "".join(graph.steps), libraries
+
+
+def _escape(text: str) -> str:
+    return text.replace("$", "$$")
+
+
+def _quote(path: Path | str) -> str:
+    return _escape(shlex.quote(str(path)))
+
+
+class _Graph:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.steps: list[str] = []
+
+    def precompile(self, variant: str, header: str, flags: str) -> Path:
+        # The compiler looks for header.gch in each include folder before it looks for the header.
+        output = self.folder / variant / "precompiled" / f"{header}.gch"
+        return self._add("precompile", output, f"csrc/{header}", flags, f"{header} ({variant})")
+
+    def compile(
+        self, variant: str, sources: Iterable[Path], flags: str, header: Path | None = None
+    ) -> list[Path]:
+        after = ""
+        if header:
+            precompiled = self.folder / variant / "precompiled"
+            name = header.relative_to(precompiled).with_suffix("")
+            flags, after = f"-I{precompiled} {flags} -Winvalid-pch -include {name}", f" | {header}"
+        objects = []
+        for source in sources:
+            name = source.relative_to(self.folder if self.folder in source.parents else "csrc")
+            output = self.folder / variant / name.with_suffix(".o")
+            objects.append(
+                self._add("compile", output, f"{source}{after}", flags, f"{name} ({variant})")
+            )
+        return objects
+
+    def link(self, name: str, inputs: list[Path], flags: str) -> Path:
+        return self._add("link", self.folder / name, " ".join(map(str, inputs)), flags, name)
+
+    def _add(self, rule: str, output: Path, inputs: str, flags: str, label: str) -> Path:
+        self.steps.append(
+            f"build {output}: {rule} {inputs}\n  flags = {flags}\n  label = {label}\n"
+        )
+        return output

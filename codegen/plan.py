@@ -1,0 +1,111 @@
+"""Decides, for each form of each listed op, what its wrapper will call."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+
+from torchgen.api import cpp
+from torchgen.model import NativeFunction, NativeFunctionsGroup, SchemaKind
+
+from codegen.op_list import Entry, Word
+from codegen.schemas import Schemas, load_schemas
+from codegen.sources import Sources
+
+
+class Route(Enum):
+    HOST = auto()  # The counted fallback.
+    REUSE = auto()  # PyTorch's own device-independent front end.
+    FRONT_END = auto()  # A function of the op's name in csrc/ops.
+    DERIVED = auto()  # The front end of the functional form, then a copy.
+    POINTWISE = auto()  # The functor, with the schema's scalars as its fields.
+
+
+@dataclass(frozen=True)
+class Op:
+    entry: Entry
+    function: NativeFunction
+    structured: NativeFunctionsGroup | None
+    route: Route
+    target: str = ""  # The function or functor that the route leads to.
+    source: Path | None = None  # Our file that defines it.
+    functional: NativeFunction | None = None  # What a derived form is derived from.
+
+    @property
+    def name(self) -> str:
+        return str(self.function.func.name)
+
+
+def plan_ops(entries: list[Entry], sources: Sources) -> list[Op]:
+    schemas = load_schemas()
+    claimed: dict[str, Word] = {}
+    ops = []
+    for entry in entries:
+        named = _look_up(entry, schemas)
+        _check_kernels(entry, sources)
+        for function in schemas.forms(named):
+            name = str(function.func.name)
+            if first := claimed.get(name):
+                entry.op.reject(f"{name} is already decided by {first.text!r} at {first.place}.")
+            claimed[name] = entry.op
+            ops.append(_plan(entry, function, schemas, sources))
+    return ops
+
+
+def _look_up(entry: Entry, schemas: Schemas) -> NativeFunction:
+    function = schemas.functions.get(entry.op.text.removeprefix("aten::"))
+    if function is None:
+        overloads = [name for name in schemas.functions if name.startswith(f"{entry.op.text}.")]
+        if overloads:
+            entry.op.reject(f"{entry.op.text} needs an overload: {', '.join(overloads)}.")
+        entry.op.reject_unknown("op", schemas.functions)
+    derives_gradient = function.has_composite_implicit_autograd_kernel
+    if derives_gradient and not schemas.has_backend_kernel(function) and entry.tier != "runtime":
+        entry.op.reject(
+            f"PyTorch builds {entry.op.text} and its gradient from other ops, and a kernel would "
+            "remove that gradient. List those ops instead."
+        )
+    return function
+
+
+def _check_kernels(entry: Entry, sources: Sources) -> None:
+    known = sources.kernels.keys() | sources.functors.keys()
+    for kernel in entry.kernels:
+        if kernel.text not in known:
+            kernel.reject_unknown(
+                "kernel",
+                sorted(known),
+                f" Define `struct {kernel.text}` in csrc/kernels/pointwise, or "
+                f"`void run(const {kernel.text}&, Operands)` in another folder of csrc/kernels.",
+            )
+
+
+def _plan(entry: Entry, f: NativeFunction, schemas: Schemas, sources: Sources) -> Op:
+    structured, group = schemas.structured_group(f), schemas.group(f)
+    if entry.tier == "host":
+        return Op(entry, f, structured, Route.HOST)
+    if entry.reuse:
+        shared = schemas.shared_kernel(f)
+        if shared is None:
+            entry.op.reject(f"the CPU and CUDA share no front end for {f.func.name} to reuse.")
+        return Op(entry, f, structured, Route.REUSE, shared)
+
+    # All forms of a structured op share one front end.
+    name = cpp.name((structured.functional if structured else f).func)
+    if source := sources.front_ends.get(name):
+        return Op(entry, f, structured, Route.FRONT_END, name, source)
+    if group and f.func.kind() in (SchemaKind.out, SchemaKind.inplace):
+        functional = cpp.name(group.functional.func)
+        if source := sources.front_ends.get(functional):
+            return Op(entry, f, None, Route.DERIVED, functional, source, group.functional)
+    if len(entry.kernels) == 1 and _is_plain_pointwise(f, structured):
+        functor = entry.kernels[0].text
+        if source := sources.functors.get(functor):
+            return Op(entry, f, structured, Route.POINTWISE, functor, source)
+    entry.op.reject(f"{f.func.name} has no front end. Define `{name}` in a folder of csrc/ops.")
+
+
+def _is_plain_pointwise(f: NativeFunction, structured: NativeFunctionsGroup | None) -> bool:
+    if structured and not structured.out.structured_inherits:
+        return False
+    types = {str(argument.type) for argument in f.func.arguments.flat_non_out}
+    return types <= {"Tensor", "Scalar", "float", "int", "bool"} and len(f.func.returns) == 1

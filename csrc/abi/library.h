@@ -1,0 +1,25 @@
+// What passes between a kernel library and whoever loads it. Its CUDA counterpart is a CUmodule.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "abi/launch.h"
+
+namespace mapdev {
+
+using ChunkFunction = void (*)(void* context, int64_t chunk);
+
+// The only things that kernels get from the driver.
+struct Services {
+  // Calls `function` once for each chunk in [0, chunks), on any threads, and waits for them all.
+  void (*parallel_for)(int64_t chunks, ChunkFunction function, void* context);
+  // How many threads a parallel_for from this thread may use: 1 inside another.
+  int (*parallel_width)();
+};
+
+// The one symbol that a kernel library exports.
+using OpenLibrary = std::span<const Kernel> (*)(const Services&);
+inline constexpr const char* kOpenLibrarySymbol = "mapdev_open_library";
+
+}  // namespace mapdev

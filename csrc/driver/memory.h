@@ -1,0 +1,59 @@
+// Device memory, in segments: cudaMalloc and cudaFree.
+//
+// A device address is not a host address. We reserve twice the range that we need, hand out
+// addresses in the lower half, which always faults, and keep the data in the upper half. Host code
+// that reads a device pointer therefore crashes, as it would on a GPU, and kernels pay nothing.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+namespace mapdev::driver {
+
+// A type of its own, so that the compiler refuses to dereference one.
+enum class DevicePtr : uintptr_t {};
+
+inline DevicePtr operator+(DevicePtr ptr, size_t bytes) {
+  return DevicePtr{static_cast<uintptr_t>(ptr) + bytes};
+}
+
+class Memory {
+ public:
+  // Segments are whole huge pages.
+  static constexpr size_t kGranule = size_t{2} << 20;
+
+  // Without a `capacity`, each device may hold as much as the process can.
+  Memory(int devices, std::optional<size_t> capacity);
+
+  // Nothing if the device is full. `bytes` is a multiple of kGranule.
+  std::optional<DevicePtr> allocate(int device, size_t bytes);
+  // No queued work may still use the segment.
+  void free(DevicePtr segment, size_t bytes);
+
+  size_t capacity() const { return capacity_; }
+  size_t used(int device) const;
+
+  // The device whose range holds `ptr`, if any does.
+  std::optional<int> device_of(DevicePtr ptr) const;
+  std::byte* translate(DevicePtr ptr) const {
+    return reinterpret_cast<std::byte*>(ptr + range_ * arenas_.size());
+  }
+
+ private:
+  struct Arena {
+    std::map<DevicePtr, size_t> gaps;  // Unused addresses: start and length.
+    size_t used = 0;
+  };
+
+  size_t capacity_;
+  size_t range_;  // Addresses per device.
+  DevicePtr base_;
+  mutable std::mutex mutex_;
+  std::vector<Arena> arenas_;
+};
+
+}  // namespace mapdev::driver

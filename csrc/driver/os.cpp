@@ -1,0 +1,119 @@
+// The Linux implementation.
+#include "driver/os.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cfenv>
+#include <cstdint>
+#include <fstream>
+#include <stdexcept>
+
+namespace mapdev::driver::os {
+namespace {
+
+constexpr int kReservation = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+
+std::optional<size_t> read_number(const std::string& path) {
+  size_t number = 0;
+  if (std::ifstream(path) >> number) return number;
+  return std::nullopt;
+}
+
+// A limit on any ancestor of our control group binds us too.
+size_t lowest_limit(const std::string& root, std::string group, const std::string& file) {
+  size_t lowest = SIZE_MAX;
+  while (true) {
+    lowest = std::min(lowest, read_number(root + group + "/" + file).value_or(SIZE_MAX));
+    const size_t slash = group.rfind('/');
+    if (slash == std::string::npos) return lowest;
+    group.resize(slash);
+  }
+}
+
+size_t control_group_limit() {
+  size_t lowest = SIZE_MAX;
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    const std::string group = line.substr(line.rfind(':') + 1);
+    if (line.starts_with("0::")) {
+      lowest = std::min(lowest, lowest_limit("/sys/fs/cgroup", group, "memory.max"));
+    } else if (line.find(":memory:") != std::string::npos) {
+      lowest =
+          std::min(lowest, lowest_limit("/sys/fs/cgroup/memory", group, "memory.limit_in_bytes"));
+    }
+  }
+  return lowest;
+}
+
+std::string library_path(const std::string& name) {
+  Dl_info self{};
+  dladdr(reinterpret_cast<void*>(&library_path), &self);
+  const std::string driver = self.dli_fname;
+  return driver.substr(0, driver.rfind('/') + 1) + name + ".so";
+}
+
+}  // namespace
+
+std::byte* reserve(size_t bytes) {
+  void* start = mmap(nullptr, bytes, PROT_NONE, kReservation, -1, 0);
+  return start == MAP_FAILED ? nullptr : static_cast<std::byte*>(start);
+}
+
+bool commit(std::byte* start, size_t bytes) {
+  if (mprotect(start, bytes, PROT_READ | PROT_WRITE) != 0) return false;
+  madvise(start, bytes, MADV_HUGEPAGE);
+  // Otherwise each DataLoader worker would make every device page copy-on-write.
+  madvise(start, bytes, MADV_DONTFORK);
+  return true;
+}
+
+void decommit(std::byte* start, size_t bytes) {
+  madvise(start, bytes, MADV_DONTNEED);
+  mprotect(start, bytes, PROT_NONE);
+}
+
+size_t usable_memory() {
+  const size_t physical = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  return std::min(physical, control_group_limit());
+}
+
+std::optional<size_t> address_space_left() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return std::nullopt;
+  const size_t used = read_number("/proc/self/statm").value_or(0) * sysconf(_SC_PAGESIZE);
+  return limit.rlim_cur - std::min<size_t>(used, limit.rlim_cur);
+}
+
+void on_fork_in_child(void (*handler)()) { pthread_atfork(nullptr, nullptr, handler); }
+
+void become_worker(const std::string& name) {
+  pthread_setname_np(pthread_self(), name.substr(0, 15).c_str());
+
+  sigset_t signals;
+  sigfillset(&signals);
+  for (int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) sigdelset(&signals, fault);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+
+  // A thread inherits flush-to-zero from its creator, and results must not depend on who that was.
+  std::fesetenv(FE_DFL_ENV);
+}
+
+bool library_exists(const std::string& name) {
+  return access(library_path(name).c_str(), R_OK) == 0;
+}
+
+void* load_symbol(const std::string& library, const char* symbol) {
+  void* handle = dlopen(library_path(library).c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* address = handle ? dlsym(handle, symbol) : nullptr;
+  if (!address)
+    throw std::runtime_error(std::string("mapdev cannot load its kernels: ") + dlerror());
+  return address;
+}
+
+}  // namespace mapdev::driver::os

@@ -1,0 +1,29 @@
+// Every operating-system call that mapdev makes. A port to another system rewrites os.cpp alone.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+
+namespace mapdev::driver::os {
+
+// Reserves addresses that fault on any access. Returns null if the address space is too small.
+std::byte* reserve(size_t bytes);
+// Backs part of a reservation with memory, which a forked child does not inherit.
+bool commit(std::byte* start, size_t bytes);
+void decommit(std::byte* start, size_t bytes);
+
+// Physical memory, or the limit of the process's control group if that is lower.
+size_t usable_memory();
+// What is left under `ulimit -v`, or nothing if there is no such limit.
+std::optional<size_t> address_space_left();
+
+void on_fork_in_child(void (*handler)());
+// Names the calling thread, leaves signals to the others and resets its floating-point modes.
+void become_worker(const std::string& name);
+
+// Loads a shared library, given without its suffix, from the folder that holds the driver.
+bool library_exists(const std::string& name);
+void* load_symbol(const std::string& library, const char* symbol);
+
+}  // namespace mapdev::driver::os

@@ -1,0 +1,30 @@
+// A launch that owns its bytes, so that it outlives the call that made it.
+#pragma once
+
+#include <vector>
+
+#include "abi/launch.h"
+
+namespace mapdev::driver {
+
+class Record {
+ public:
+  // Copies the arguments, the shapes and any operands passed by value. The buffer is reused, so a
+  // warm queue allocates nothing.
+  void assign(const Launch& launch);
+
+  const Launch& launch() const { return launch_; }
+
+  // Gives back a buffer that one unusually large launch grew.
+  void trim();
+
+ private:
+  struct alignas(16) Word {
+    std::byte bytes[16];
+  };
+
+  Launch launch_;
+  std::vector<Word> buffer_;
+};
+
+}  // namespace mapdev::driver

@@ -1,0 +1,165 @@
+#include "driver/thread_pool.h"
+
+#include <algorithm>
+#include <exception>
+#include <string>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include "driver/counter.h"
+#include "driver/os.h"
+
+namespace mapdev::driver {
+namespace {
+
+thread_local int current_width = 1;
+
+class WidthScope {
+ public:
+  explicit WidthScope(int width) : outer_(std::exchange(current_width, width)) {}
+  ~WidthScope() { current_width = outer_; }
+
+ private:
+  int outer_;
+};
+
+// One parallel_for. Its chunks are dealt into lanes, and each thread empties its own lane before
+// it takes from the others, so consecutive ops find their data in the same core's cache.
+class Job {
+ public:
+  Job(int64_t chunks, int width, ChunkFunction function, void* context)
+      : width_(width),
+        lane_count_(std::min(width, kMaxLanes)),
+        function_(function),
+        context_(context) {
+    for (int lane = 0; lane < lane_count_; ++lane) {
+      lanes_[lane].next = chunks * lane / lane_count_;
+      lanes_[lane].end = chunks * (lane + 1) / lane_count_;
+    }
+  }
+
+  // Thread 0 is the owner.
+  bool wants(int thread) const { return thread < width_ && !drained_; }
+
+  void work(int thread) {
+    const WidthScope serial(1);
+    for (int step = 0; step < lane_count_; ++step) {
+      Lane& lane = lanes_[(thread + step) % lane_count_];
+      for (int64_t chunk; !failed_ && (chunk = claim(lane)) < lane.end;) run(chunk);
+    }
+    drained_ = true;
+  }
+
+  void rethrow() const {
+    if (error_) std::rethrow_exception(error_);
+  }
+
+  std::atomic<int> helpers = 0;
+
+ private:
+  static constexpr int kMaxLanes = 64;
+
+  struct alignas(64) Lane {
+    int64_t next, end;
+  };
+
+  static int64_t claim(Lane& lane) {
+    return std::atomic_ref(lane.next).fetch_add(1, std::memory_order_relaxed);
+  }
+
+  void run(int64_t chunk) {
+    try {
+      function_(context_, chunk);
+    } catch (...) {
+      if (!failed_.exchange(true)) error_ = std::current_exception();
+    }
+  }
+
+  const int width_, lane_count_;
+  const ChunkFunction function_;
+  void* const context_;
+  std::atomic<bool> drained_ = false, failed_ = false;
+  std::exception_ptr error_;
+  Lane lanes_[kMaxLanes];
+};
+
+class Pool {
+ public:
+  void run(Job& job, int width) {
+    {
+      const std::lock_guard lock(mutex_);
+      grow(width - 1);
+      jobs_.push_back(&job);
+    }
+    posted_.increment();
+    job.work(0);
+    {
+      const std::lock_guard lock(mutex_);
+      std::erase(jobs_, &job);
+    }
+    // The job is on our stack, so we stay until the helpers that joined it have left.
+    for (uint64_t seen = left_.value(); job.helpers > 0; seen = left_.value()) left_.wait(seen + 1);
+  }
+
+ private:
+  void grow(int wanted) {
+    try {
+      for (; helper_count_ < wanted; ++helper_count_) {
+        std::thread(&Pool::help, this, helper_count_ + 1).detach();
+      }
+    } catch (const std::system_error&) {
+      // At the process's thread limit, those that we have do the work.
+    }
+  }
+
+  Job* join(int thread) {
+    const std::lock_guard lock(mutex_);
+    const auto job = std::ranges::find_if(jobs_, [&](Job* open) { return open->wants(thread); });
+    if (job == jobs_.end()) return nullptr;
+    ++(*job)->helpers;
+    return *job;
+  }
+
+  [[noreturn]] void help(int thread) {
+    os::become_worker("mapdev-pool-" + std::to_string(thread));
+    while (true) {
+      const uint64_t seen = posted_.value();
+      if (Job* job = join(thread)) {
+        job->work(thread);
+        --job->helpers;
+        left_.increment();
+      } else {
+        posted_.wait(seen + 1);
+      }
+    }
+  }
+
+  std::mutex mutex_;
+  std::vector<Job*> jobs_;
+  int helper_count_ = 0;
+  Counter posted_, left_;
+};
+
+}  // namespace
+
+void execute(const Launch& launch) {
+  const WidthScope scope(std::max(launch.threads, 1));
+  launch.kernel->run(launch);
+}
+
+void parallel_for(int64_t chunks, ChunkFunction function, void* context) {
+  const int width = static_cast<int>(std::min<int64_t>(current_width, chunks));
+  if (width <= 1) {
+    for (int64_t chunk = 0; chunk < chunks; ++chunk) function(context, chunk);
+    return;
+  }
+  static Pool& pool = *new Pool;  // Never destroyed: see driver.h.
+  Job job(chunks, width, function, context);
+  pool.run(job, width);
+  job.rethrow();
+}
+
+int parallel_width() { return current_width; }
+
+}  // namespace mapdev::driver

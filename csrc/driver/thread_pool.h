@@ -1,0 +1,20 @@
+// The one pool of threads that serves all streams and devices: our streaming multiprocessors.
+//
+// The caller of parallel_for works too, and helpers only join in. So a kernel never waits for a
+// thread that has not started, which matters when Python holds one of the cores.
+#pragma once
+
+#include <cstdint>
+
+#include "abi/library.h"
+
+namespace mapdev::driver {
+
+// Runs a kernel on the calling thread, with as many helpers as the launch allows.
+void execute(const Launch& launch);
+
+// See Services. The first exception from a chunk cancels those not yet begun and is rethrown.
+void parallel_for(int64_t chunks, ChunkFunction function, void* context);
+int parallel_width();
+
+}  // namespace mapdev::driver

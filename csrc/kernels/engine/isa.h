@@ -1,0 +1,129 @@
+// All that differs between instruction sets: the register file, and the few operations that the
+// compiler's vector extension cannot spell. Every other kernel file is generic in vector width.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#if defined(MAPDEV_AVX512) || defined(MAPDEV_AVX2)
+#include <immintrin.h>
+#elif defined(MAPDEV_NEON)
+#include <arm_neon.h>
+#endif
+
+namespace mapdev::kernels::isa {
+
+// The SLEEF macros name that library's function for a full register.
+#if defined(MAPDEV_AVX512)
+inline constexpr int kBytes = 64, kRegisters = 32;
+#define MAPDEV_SLEEF_FLOAT(name, ulps) Sleef_##name##f16_##ulps
+#define MAPDEV_SLEEF_DOUBLE(name, ulps) Sleef_##name##d8_##ulps
+#elif defined(MAPDEV_AVX2)
+inline constexpr int kBytes = 32, kRegisters = 16;
+#define MAPDEV_SLEEF_FLOAT(name, ulps) Sleef_##name##f8_##ulps
+#define MAPDEV_SLEEF_DOUBLE(name, ulps) Sleef_##name##d4_##ulps
+#elif defined(MAPDEV_NEON)
+inline constexpr int kBytes = 16, kRegisters = 32;
+#define MAPDEV_SLEEF_FLOAT(name, ulps) Sleef_##name##f4_##ulps
+#define MAPDEV_SLEEF_DOUBLE(name, ulps) Sleef_##name##d2_##ulps
+#else
+inline constexpr int kBytes = 16, kRegisters = 16;
+#endif
+
+template <class T>
+struct RegisterOf {
+  using Type [[gnu::vector_size(kBytes)]] = T;
+};
+
+using Floats = RegisterOf<float>::Type;
+using Doubles = RegisterOf<double>::Type;
+
+// The portable reference, lane by lane. The overloads below take precedence where they exist.
+
+template <class R>
+R fma(R a, R b, R c) {
+  return a * b + c;
+}
+
+template <class R, class F>
+R each_lane(R x, F function) {
+  for (unsigned lane = 0; lane < sizeof(R) / sizeof(x[0]); ++lane) x[lane] = function(x[lane]);
+  return x;
+}
+
+template <class R>
+R sqrt(R x) {
+  return each_lane(x, [](auto lane) { return std::sqrt(lane); });
+}
+
+template <class R>
+R floor(R x) {
+  return each_lane(x, [](auto lane) { return std::floor(lane); });
+}
+
+// To the nearest whole number, ties to even.
+template <class R>
+R round(R x) {
+  return each_lane(x, [](auto lane) { return std::nearbyint(lane); });
+}
+
+#if defined(MAPDEV_AVX512)
+
+inline Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
+inline Doubles fma(Doubles a, Doubles b, Doubles c) { return _mm512_fmadd_pd(a, b, c); }
+inline Floats sqrt(Floats x) { return _mm512_sqrt_ps(x); }
+inline Doubles sqrt(Doubles x) { return _mm512_sqrt_pd(x); }
+inline Floats floor(Floats x) { return _mm512_floor_ps(x); }
+inline Doubles floor(Doubles x) { return _mm512_floor_pd(x); }
+inline Floats round(Floats x) { return _mm512_roundscale_ps(x, _MM_FROUND_NO_EXC); }
+inline Doubles round(Doubles x) { return _mm512_roundscale_pd(x, _MM_FROUND_NO_EXC); }
+
+#define MAPDEV_HALF_INSTRUCTIONS
+inline Floats load_halves(const void* source) {
+  return _mm512_cvtph_ps(_mm256_loadu_si256(static_cast<const __m256i*>(source)));
+}
+inline void store_halves(void* target, Floats x) {
+  _mm256_storeu_si256(static_cast<__m256i*>(target), _mm512_cvtps_ph(x, _MM_FROUND_NO_EXC));
+}
+
+#elif defined(MAPDEV_AVX2)
+
+inline Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
+inline Doubles fma(Doubles a, Doubles b, Doubles c) { return _mm256_fmadd_pd(a, b, c); }
+inline Floats sqrt(Floats x) { return _mm256_sqrt_ps(x); }
+inline Doubles sqrt(Doubles x) { return _mm256_sqrt_pd(x); }
+inline Floats floor(Floats x) { return _mm256_floor_ps(x); }
+inline Doubles floor(Doubles x) { return _mm256_floor_pd(x); }
+inline Floats round(Floats x) { return _mm256_round_ps(x, _MM_FROUND_NO_EXC); }
+inline Doubles round(Doubles x) { return _mm256_round_pd(x, _MM_FROUND_NO_EXC); }
+
+#define MAPDEV_HALF_INSTRUCTIONS
+inline Floats load_halves(const void* source) {
+  return _mm256_cvtph_ps(_mm_loadu_si128(static_cast<const __m128i*>(source)));
+}
+inline void store_halves(void* target, Floats x) {
+  _mm_storeu_si128(static_cast<__m128i*>(target), _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+}
+
+#elif defined(MAPDEV_NEON)
+
+inline Floats fma(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
+inline Doubles fma(Doubles a, Doubles b, Doubles c) { return vfmaq_f64(c, a, b); }
+inline Floats sqrt(Floats x) { return vsqrtq_f32(x); }
+inline Doubles sqrt(Doubles x) { return vsqrtq_f64(x); }
+inline Floats floor(Floats x) { return vrndmq_f32(x); }
+inline Doubles floor(Doubles x) { return vrndmq_f64(x); }
+inline Floats round(Floats x) { return vrndnq_f32(x); }
+inline Doubles round(Doubles x) { return vrndnq_f64(x); }
+
+#define MAPDEV_HALF_INSTRUCTIONS
+inline Floats load_halves(const void* source) {
+  return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(static_cast<const uint16_t*>(source))));
+}
+inline void store_halves(void* target, Floats x) {
+  vst1_u16(static_cast<uint16_t*>(target), vreinterpret_u16_f16(vcvt_f16_f32(x)));
+}
+
+#endif
+
+}  // namespace mapdev::kernels::isa

@@ -1,0 +1,219 @@
+// <cmath> for Vec. The three functions that models spend their time in (exp, tanh and erf in
+// float) are inline polynomials. The rest come from SLEEF, which the torch wheel exports, or from
+// the C library in the generic build.
+#pragma once
+
+#include <limits>
+
+#include "kernels/engine/vec.h"
+
+namespace mapdev::kernels {
+
+template <class T>
+inline constexpr T kInfinity = std::numeric_limits<T>::infinity();
+template <class T>
+inline constexpr T kNaN = std::numeric_limits<T>::quiet_NaN();
+
+template <class T>
+Mask<T> isnan(Vec<T> x) {
+  return x != x;
+}
+
+// These two return NaN if either argument is NaN, as PyTorch's do.
+template <class T>
+Vec<T> maximum(Vec<T> a, AsVec<T> b) {
+  return where((a > b) | isnan(a), a, b);
+}
+
+template <class T>
+Vec<T> minimum(Vec<T> a, AsVec<T> b) {
+  return where((a < b) | isnan(a), a, b);
+}
+
+template <FloatVec V>
+V copysign(V magnitude, std::type_identity_t<V> sign) {
+  using Word = typename Mask<typename V::Element>::Native;
+  const Word bit = std::bit_cast<Word>(V(-0.0));
+  return std::bit_cast<V>((std::bit_cast<Word>(magnitude) & ~bit) |
+                          (std::bit_cast<Word>(sign) & bit));
+}
+
+template <class T>
+Vec<T> abs(Vec<T> x) {
+  if constexpr (Complex<T>) {
+    return T(std::abs(x.native));
+  } else if constexpr (std::integral<T>) {
+    return where(x < 0, -x, x);
+  } else {
+    return copysign(x, 0);
+  }
+}
+
+template <class T>
+Vec<T> conj(Vec<T> x) {
+  if constexpr (Complex<T>) return std::conj(x.native);
+  return x;
+}
+
+template <class T>
+Vec<T> sqrt(Vec<T> x) {
+  if constexpr (Complex<T>) {
+    return std::sqrt(x.native);
+  } else {
+    return isa::sqrt(x.native);
+  }
+}
+
+template <FloatVec V>
+V floor(V x) {
+  return isa::floor(x.native);
+}
+
+template <FloatVec V>
+V ceil(V x) {
+  return -floor(-x);
+}
+
+template <FloatVec V>
+V trunc(V x) {
+  return copysign(floor(abs(x)), x);
+}
+
+template <FloatVec V>
+V round(V x) {
+  return isa::round(x.native);
+}
+
+// Horner's rule, highest power first.
+template <class V, class First, class... Rest>
+V polynomial(V x, First first, Rest... rest) {
+  V sum = first;
+  ((sum = fma(sum, x, rest)), ...);
+  return sum;
+}
+
+#ifdef MAPDEV_SLEEF_FLOAT
+#define MAPDEV_FROM_SLEEF(name, ulps, parameters, ...)                                             \
+  extern "C" [[gnu::const, gnu::visibility("default")]] isa::Floats MAPDEV_SLEEF_FLOAT(name, ulps) \
+      parameters(isa::Floats);                                                                     \
+  extern "C" [[gnu::const, gnu::visibility("default")]] isa::Doubles MAPDEV_SLEEF_DOUBLE(          \
+      name, ulps) parameters(isa::Doubles);                                                        \
+  inline Vec<float> name parameters(Vec<float>) {                                                  \
+    return MAPDEV_SLEEF_FLOAT(name, ulps)(__VA_ARGS__);                                            \
+  }                                                                                                \
+  inline Vec<double> name parameters(Vec<double>) {                                                \
+    return MAPDEV_SLEEF_DOUBLE(name, ulps)(__VA_ARGS__);                                           \
+  }
+#else
+#define MAPDEV_FROM_SLEEF(...)
+#endif
+
+#define MAPDEV_ONE(Type) (Type x)
+#define MAPDEV_TWO(Type) (Type x, Type y)
+
+// Each defines the function lane by lane, which also serves complex numbers, then SLEEF's forms.
+#define MAPDEV_UNARY(name, ulps)                           \
+  template <class T>                                       \
+  Vec<T> name(Vec<T> x) {                                  \
+    return map([](T lane) { return std::name(lane); }, x); \
+  }                                                        \
+  MAPDEV_FROM_SLEEF(name, ulps, MAPDEV_ONE, x.native)
+#define MAPDEV_BINARY(name, ulps)                               \
+  template <class T>                                            \
+  Vec<T> name(Vec<T> x, AsVec<T> y) {                           \
+    return map([](T a, T b) { return std::name(a, b); }, x, y); \
+  }                                                             \
+  MAPDEV_FROM_SLEEF(name, ulps, MAPDEV_TWO, x.native, y.native)
+
+namespace accurate {
+MAPDEV_UNARY(exp, u10)
+MAPDEV_UNARY(tanh, u10)
+MAPDEV_UNARY(erf, u10)
+}  // namespace accurate
+
+MAPDEV_UNARY(exp2, u10)
+MAPDEV_UNARY(expm1, u10)
+MAPDEV_UNARY(log, u10)
+MAPDEV_UNARY(log2, u10)
+MAPDEV_UNARY(log10, u10)
+MAPDEV_UNARY(log1p, u10)
+MAPDEV_UNARY(sin, u35)
+MAPDEV_UNARY(cos, u35)
+MAPDEV_UNARY(tan, u10)
+MAPDEV_UNARY(asin, u10)
+MAPDEV_UNARY(acos, u10)
+MAPDEV_UNARY(atan, u10)
+MAPDEV_UNARY(erfc, u15)
+MAPDEV_UNARY(lgamma, u10)
+MAPDEV_BINARY(pow, u10)
+MAPDEV_BINARY(atan2, u10)
+MAPDEV_BINARY(hypot, u05)
+
+#undef MAPDEV_BINARY
+#undef MAPDEV_UNARY
+#undef MAPDEV_TWO
+#undef MAPDEV_ONE
+#undef MAPDEV_FROM_SLEEF
+
+template <class T>
+Vec<T> exp(Vec<T> x) {
+  return accurate::exp(x);
+}
+
+template <class T>
+Vec<T> tanh(Vec<T> x) {
+  return accurate::tanh(x);
+}
+
+template <class T>
+Vec<T> erf(Vec<T> x) {
+  return accurate::erf(x);
+}
+
+// The coefficients below are minimax fits, each with an error under a tenth of float's precision.
+
+// exp(x) = 2^n exp(r), with n whole and |r| at most ln(2) / 2.
+[[gnu::always_inline]] inline Vec<float> exp(Vec<float> x) {
+  using V = Vec<float>;
+  using Ints = Vec<int32_t>;
+  // Results that underflow take a slow path in many processors, and masked scores are all such.
+  const Mask<float> vanishes = x < -104;
+  x = where(vanishes, 0, where(x > 89, 89, x));
+  // Adding 1.5 * 2^23 rounds to a whole number and leaves it in the low bits.
+  const V shifted = fma(x, 1.44269504f, 0x1.8p23f);
+  const V n = shifted - 0x1.8p23f;
+  const V r = fma(n, 2.12194440e-4f, fma(n, -0.693359375f, x));
+  const V series = polynomial(r, 1.381460196e-3f, 8.368715208e-3f, 4.166838789e-2f, 1.666652065e-1f,
+                              4.999999345e-1f, 1.0f, 1.0f);
+  // 2^n in two factors, since it may itself be out of range when the result is not.
+  const Ints biased = std::bit_cast<Ints>(shifted) - (0x4B400000 - 2 * 127);
+  const Ints half = biased >> 1;
+  const V result = series * std::bit_cast<V>(half << 23) * std::bit_cast<V>((biased - half) << 23);
+  return where(vanishes, 0, result);
+}
+
+[[gnu::always_inline]] inline Vec<float> tanh(Vec<float> x) {
+  using V = Vec<float>;
+  const V a = abs(x), square = x * x;
+  const V series = polynomial(square, -5.717049545e-3f, 2.065059186e-2f, -5.374349971e-2f,
+                              1.333149131e-1f, -3.333328393e-1f);
+  return copysign(where(a < 0.625f, fma(a * square, series, a), 1 - 2 / (exp(a + a) + 1)), x);
+}
+
+[[gnu::always_inline]] inline Vec<float> erf(Vec<float> x) {
+  using V = Vec<float>;
+  const V a = where(abs(x) > 4, 4, abs(x));  // Beyond 4 the result rounds to 1.
+  const V near = a * polynomial(a * a, 7.853861126e-5f, -8.010193557e-4f, 5.188327678e-3f,
+                                -2.685381193e-2f, 1.128358515e-1f, -3.761262582e-1f, 1.128379166f);
+  const V log_erfc =
+      polynomial(a, 1.542344669e-4f, -2.639031992e-3f, 2.063098754e-2f, -1.006428639e-1f,
+                 -6.409159011e-1f, -1.125459351f, -7.336039749e-4f);
+  return copysign(where(a < 1, near, 1 - exp(log_erfc)), x);
+}
+
+template <class T>
+Vec<T> sigmoid(Vec<T> x) {
+  return 1 / (1 + exp(-x));
+}
+
+}  // namespace mapdev::kernels

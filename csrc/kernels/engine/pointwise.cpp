@@ -1,0 +1,123 @@
+#include "kernels/engine/pointwise.h"
+
+#include "kernels/engine/flat.h"
+#include "kernels/engine/parallel.h"
+#include "kernels/engine/scratch.h"
+
+namespace mapdev::kernels {
+namespace {
+
+// Rows at least this long are worked on where they lie. Shorter ones are gathered into tiles.
+constexpr int64_t kLongRow = 64;
+
+// Feeds one group of operands to a functor's loop.
+template <class T>
+class Feeder {
+ public:
+  Feeder(const PointwiseLoop<T>& loop, const PointwiseArgs& args, Operands operands)
+      : loop_(loop), args_(args), count_(static_cast<int>(operands.size())) {
+    const Order order = Order::by_stride(operands[0]);
+    for (int k = 0; k < count_; ++k) {
+      const Flat& flat = *new (&flats_[k]) Flat(operands[k], order);
+      const bool is_scalar = k >= loop.outputs && (flat.is_uniform() || flat.size() == 1);
+      const bool stays_wide = is_scalar && loop.wide_scalars;
+      is_scalar_[k] = is_scalar;
+      needs_rounding_[k] = args.dtype != kDType<T> && flat.dtype() != args.dtype &&
+                           flat.dtype() != DType::Bool && !stays_wide;
+    }
+  }
+
+  void run(int64_t begin, int64_t end) {
+    for (int k = 0; k < count_; ++k) {
+      if (!is_scalar_[k]) continue;
+      load(k, 0, 1);
+      std::fill_n(tile(k), std::min(kTile, round_up(end - begin, kLanes)), tile(k)[0]);
+    }
+    while (begin < end) {
+      const int64_t count = next_count(begin, end);
+      run_tile(begin, count);
+      begin += count;
+    }
+  }
+
+ private:
+  static constexpr int64_t kLanes = Vec<T>::kLanes;
+
+  T* tile(int k) { return tiles_[k].data(); }
+
+  // Stops at the end of any long row, and leaves a ragged tail for a turn of its own.
+  int64_t next_count(int64_t position, int64_t end) const {
+    int64_t count = std::min(kTile, end - position);
+    for (int k = 0; k < count_; ++k) {
+      const int64_t row = flats_[k].row_length();
+      if (row >= kLongRow && row < flats_[k].size()) count = std::min(count, row - position % row);
+    }
+    return count > kLongRow ? count - count % kLanes : count;
+  }
+
+  void load(int k, int64_t position, int64_t count) {
+    flats_[k].load(position, count, tile(k));
+    if (needs_rounding_[k]) round_to(args_.dtype, count, tile(k));
+  }
+
+  void run_tile(int64_t position, int64_t count) {
+    const int64_t padded = round_up(count, kLanes);
+    T* arrays[kMaxPointwiseOperands];
+    for (int k = 0; k < count_; ++k) {
+      const bool may_stay = padded == count && !is_scalar_[k] && !needs_rounding_[k];
+      arrays[k] = may_stay ? flats_[k].template direct<T>(position, count) : nullptr;
+      if (arrays[k]) continue;
+      arrays[k] = tile(k);
+      if (k < loop_.outputs || is_scalar_[k]) continue;
+      load(k, position, count);
+      // Padding repeats a real element, so that it cannot be the one to divide by zero.
+      std::fill(tile(k) + count, tile(k) + padded, tile(k)[0]);
+    }
+    loop_.run(args_, arrays, padded);
+    for (int k = 0; k < loop_.outputs; ++k) {
+      if (arrays[k] != tile(k)) continue;
+      if (needs_rounding_[k]) round_to(args_.dtype, count, tile(k));
+      flats_[k].store(position, count, tile(k));
+    }
+  }
+
+  const PointwiseLoop<T>& loop_;
+  const PointwiseArgs& args_;
+  const int count_;
+  bool is_scalar_[kMaxPointwiseOperands], needs_rounding_[kMaxPointwiseOperands];
+  Flat flats_[kMaxPointwiseOperands];
+  Tile<T> tiles_[kMaxPointwiseOperands];
+};
+
+}  // namespace
+
+template <class T>
+void run_pointwise_loop(const Launch& launch, const PointwiseLoop<T>& loop) {
+  const auto groups = launch.args_as<PointwiseArgs>();
+  const size_t width = loop.outputs + loop.inputs;
+  if (launch.operands.size() != groups.size() * width) {
+    throw std::logic_error("the functor takes " + std::to_string(width) + " operands");
+  }
+
+  // The groups are laid end to end, so that many small tensors share a chunk.
+  const Scratch<int64_t> starts(groups.size() + 1);
+  starts[0] = 0;
+  for (size_t group = 0; group < groups.size(); ++group) {
+    starts[group + 1] = starts[group] + launch.operands[group * width].numel();
+  }
+  const int64_t* const last = starts + groups.size();
+  parallel_for(*last, kGrain, [&](int64_t begin, int64_t end) {
+    while (begin < end) {
+      const size_t group = std::upper_bound<const int64_t*>(starts, last, begin) - starts - 1;
+      const int64_t stop = std::min(end, starts[group + 1]);
+      Feeder<T>(loop, groups[group], launch.operands.subspan(group * width, width))
+          .run(begin - starts[group], stop - starts[group]);
+      begin = stop;
+    }
+  });
+}
+
+#define INSTANTIATE(T) template void run_pointwise_loop(const Launch&, const PointwiseLoop<T>&);
+MAPDEV_FOR_EACH_COMPUTE_TYPE(INSTANTIATE)
+
+}  // namespace mapdev::kernels

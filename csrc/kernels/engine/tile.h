@@ -1,0 +1,42 @@
+// Moves a run of elements between memory, in any dtype and at any stride, and a contiguous tile of
+// a compute type. Every cast in the library is compiled here, once.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/engine/types.h"
+
+namespace mapdev::kernels {
+
+// Elements in a tile. A few tiles fit in the L1 cache together.
+inline constexpr int64_t kTile = 1024;
+
+template <class T>
+struct alignas(64) Tile {
+  // Raw bytes, because an array of complex numbers would be zeroed.
+  std::byte bytes[kTile * sizeof(T)];
+
+  T* data() { return reinterpret_cast<T*>(bytes); }
+  operator T*() { return data(); }
+};
+
+// Strides are in elements. `count` may exceed kTile.
+template <class T>
+void load(const void* source, DType dtype, int64_t stride, int64_t count, T* tile);
+template <class T>
+void store(void* target, DType dtype, int64_t stride, int64_t count, const T* tile);
+
+// Rounds each value to what `dtype` can hold.
+template <class T>
+void round_to(DType dtype, int64_t count, T* tile);
+
+// Copies without looking at the values.
+void move_elements(void* target, int64_t target_stride, const void* source, int64_t source_stride,
+                   int64_t count, int item_size);
+
+// Writes the transpose of a `rows` by `columns` matrix. Both have unit stride within a row.
+void transpose(void* target, int64_t target_stride, const void* source, int64_t source_stride,
+               int64_t rows, int64_t columns, int item_size);
+
+}  // namespace mapdev::kernels

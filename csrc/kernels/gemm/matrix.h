@@ -1,0 +1,59 @@
+// A view of a matrix of any dtype and strides, and block copies between it and a compute type.
+#pragma once
+
+#include "kernels/engine/types.h"
+
+namespace mapdev::kernels {
+
+struct Matrix {
+  std::byte* bytes = nullptr;
+  DType dtype = DType::Float;
+  int item_size = 0;
+  int64_t rows = 0, columns = 0;
+  int64_t row_stride = 0, column_stride = 0;  // In elements.
+  bool conj = false;
+
+  template <class T>
+  static Matrix row_major(const T* data, int64_t rows, int64_t columns, int64_t row_stride) {
+    return {reinterpret_cast<std::byte*>(const_cast<T*>(data)),
+            kDType<T>,
+            sizeof(T),
+            rows,
+            columns,
+            row_stride,
+            1};
+  }
+
+  std::byte* at(int64_t row, int64_t column) const {
+    return bytes + (row * row_stride + column * column_stride) * item_size;
+  }
+  Matrix block(int64_t row, int64_t column, int64_t height, int64_t width) const {
+    return {at(row, column), dtype, item_size, height, width, row_stride, column_stride, conj};
+  }
+  Matrix transposed() const {
+    return {bytes, dtype, item_size, columns, rows, column_stride, row_stride, conj};
+  }
+
+  // The elements themselves if each row is a contiguous run of T, and otherwise null.
+  template <class T>
+  T* direct() const {
+    const bool plain = dtype == kDType<T> && !conj && column_stride == 1;
+    return plain ? reinterpret_cast<T*>(bytes) : nullptr;
+  }
+
+  // `buffer` is row-major, with rows `stride` elements apart.
+  template <class T>
+  void load(T* buffer, int64_t stride) const;
+  // The elements in place if possible, or else `buffer`, which this fills.
+  template <class T>
+  const T* read(T* buffer, int64_t stride) const {
+    if (const T* in_place = direct<T>()) return in_place;
+    load(buffer, stride);
+    return buffer;
+  }
+  // May overwrite the buffer.
+  template <class T>
+  void store(T* buffer, int64_t stride) const;
+};
+
+}  // namespace mapdev::kernels

@@ -1,0 +1,41 @@
+// The matrix product that Gemm, convolution and attention share: our cuBLAS.
+#pragma once
+
+#include "kernels/gemm/matrix.h"
+
+namespace mapdev::kernels {
+
+// For choosing a grain: a product does about this many multiply-adds in the time of one of
+// parallel.h's simple operations.
+inline constexpr int64_t kMultiplyAddsPerOperation = 8;
+
+// c = alpha * a @ b + beta * addend, in the compute type of `c`. The matrices may differ in dtype.
+struct Product {
+  Matrix a, b, c;
+  Scalar alpha = Scalar::of(1);
+  Matrix addend = {};  // None if it has no bytes. It may be `c` itself, or have strides of 0.
+  Scalar beta = Scalar::of(1);
+
+  // The product that gives one block of c.
+  Product block(int64_t top, int64_t left, int64_t height, int64_t width) const {
+    return {a.block(top, 0, height, a.columns),
+            b.block(0, left, b.rows, width),
+            c.block(top, left, height, width),
+            alpha,
+            addend.bytes ? addend.block(top, left, height, width) : addend,
+            beta};
+  }
+};
+
+// Uses the threads that parallel_for offers. Each element is summed in an order that depends on
+// the shapes and strides alone.
+void multiply(Product product);
+
+// The two methods behind it. The second takes at most kFewRows rows of `a`.
+inline constexpr int kFewRows = 4;
+template <class T>
+void multiply_packed(const Product& product);
+template <class T>
+void multiply_few_rows(const Product& product);
+
+}  // namespace mapdev::kernels

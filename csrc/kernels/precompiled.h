@@ -1,0 +1,8 @@
+// Precompiled for every file of a kernel library. Files still include what they use.
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <span>
+#include <vector>
+
+#include "kernels/engine/math.h"

@@ -1,0 +1,283 @@
+#include "runtime/block_cache.h"
+
+#include <algorithm>
+
+#include "driver/driver.h"
+#include "driver/settings.h"
+#include "runtime/device.h"
+
+namespace mapdev::runtime {
+namespace {
+
+using c10::CachingAllocator::Stat;
+using c10::CachingAllocator::StatArray;
+using c10::CachingAllocator::StatType;
+
+constexpr size_t kMiB = size_t{1} << 20;
+constexpr size_t kBlockUnit = 512;
+constexpr size_t kLargestSmall = 1 * kMiB;
+// Requests up to kLargestShared share a segment of kSharedSegment. Larger ones get their own.
+constexpr size_t kLargestShared = 10 * kMiB, kSharedSegment = 20 * kMiB;
+
+size_t round_up(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
+
+const Stat& total(const StatArray& stats) { return stats[size_t(StatType::AGGREGATE)]; }
+
+void adjust(StatArray& stats, const Block& block, int64_t change) {
+  for (const StatType type :
+       {StatType::AGGREGATE, block.small ? StatType::SMALL_POOL : StatType::LARGE_POOL}) {
+    Stat& stat = stats[size_t(type)];
+    change >= 0 ? stat.increase(change) : stat.decrease(-change);
+  }
+}
+
+// Most statistics come as a number of blocks and their bytes.
+void count(StatArray& blocks, StatArray& bytes, const Block& block, int sign) {
+  adjust(blocks, block, sign);
+  adjust(bytes, block, sign * static_cast<int64_t>(block.size));
+}
+
+void for_each_stat(BlockCache::Stats& stats, void (Stat::*action)()) {
+  for (StatArray* array : {&stats.allocation, &stats.segment, &stats.active, &stats.inactive_split,
+                           &stats.allocated_bytes, &stats.reserved_bytes, &stats.active_bytes,
+                           &stats.inactive_split_bytes, &stats.requested_bytes}) {
+    for (Stat& stat : *array) (stat.*action)();
+  }
+}
+
+}  // namespace
+
+BlockCache::BlockCache(c10::DeviceIndex device) : device_(device) {
+  stats_.max_split_size = -1;  // No block is too large to split.
+}
+
+Block* BlockCache::allocate(size_t bytes, driver::Stream& stream) {
+  if (bytes <= driver::memory().capacity()) {
+    if (Block* block = try_allocate(bytes, stream)) return block;
+    flush();
+    {
+      const std::lock_guard lock(mutex_);
+      ++stats_.num_alloc_retries;
+    }
+    if (Block* block = try_allocate(bytes, stream)) return block;
+  }
+  out_of_memory(bytes);
+}
+
+Block* BlockCache::try_allocate(size_t bytes, driver::Stream& stream) {
+  const size_t size = round_up(bytes, kBlockUnit);
+  const Block wanted{this, &stream, size <= kLargestSmall, driver::DevicePtr{}, size};
+
+  const std::lock_guard lock(mutex_);
+  recycle_retired();
+  Block* block = take_cached(wanted);
+  if (!block) block = add_segment(wanted);
+  if (!block) return nullptr;
+  split(block, size);
+
+  block->active = true;
+  block->requested = bytes;
+  count(stats_.allocation, stats_.allocated_bytes, *block, +1);
+  count(stats_.active, stats_.active_bytes, *block, +1);
+  adjust(stats_.requested_bytes, *block, bytes);
+  report(*block, block->size);
+  return block;
+}
+
+Block* BlockCache::take_cached(Block wanted) {
+  const auto best = cached_.lower_bound(&wanted);
+  if (best == cached_.end()) return nullptr;
+  Block* block = *best;
+  if (block->stream != wanted.stream || block->small != wanted.small) return nullptr;
+  erase_cached(block);
+  return block;
+}
+
+Block* BlockCache::add_segment(Block wanted) {
+  const size_t least = round_up(wanted.size, driver::Memory::kGranule);
+  const bool shares = !wanted.small && wanted.size < kLargestShared;
+  // A nearly full device may have room for the request but not for a shared segment.
+  for (const size_t size : {shares ? kSharedSegment : least, least}) {
+    if (total(stats_.reserved_bytes).current + size > limit()) continue;
+    const std::optional<driver::DevicePtr> address = driver::memory().allocate(device_, size);
+    if (!address) continue;
+    Block* block = segments_[*address] =
+        new Block{this, wanted.stream, wanted.small, *address, size};
+    count(stats_.segment, stats_.reserved_bytes, *block, +1);
+    ++stats_.num_device_alloc;
+    return block;
+  }
+  return nullptr;
+}
+
+// Caches what lies beyond `size`, if its pool could ever use that.
+void BlockCache::split(Block* block, size_t size) {
+  const size_t spare = block->size - size;
+  if (spare <= (block->small ? 0 : kLargestSmall)) return;
+  Block* rest = new Block{this, block->stream, block->small, block->address + size, spare};
+  rest->last_use = block->last_use;
+  rest->previous = block;
+  rest->next = block->next;
+  if (rest->next) rest->next->previous = rest;
+  block->next = rest;
+  block->size = size;
+  insert_cached(rest);
+}
+
+void BlockCache::free(Block* block) {
+  const std::lock_guard lock(mutex_);
+  count(stats_.allocation, stats_.allocated_bytes, *block, -1);
+  report(*block, -static_cast<int64_t>(block->size));
+  if (block->other_streams.empty()) return recycle(block);
+
+  Retiring& retiring = retiring_.emplace_back(Retiring{block, {}});
+  for (driver::Stream* stream : block->other_streams) retiring.uses.push_back(stream->mark());
+  block->other_streams.clear();
+}
+
+void BlockCache::recycle_retired() {
+  std::erase_if(retiring_, [&](const Retiring& retiring) {
+    if (!std::ranges::all_of(retiring.uses, &driver::Mark::reached)) return false;
+    recycle(retiring.block);
+    return true;
+  });
+}
+
+void BlockCache::recycle(Block* block) {
+  count(stats_.active, stats_.active_bytes, *block, -1);
+  adjust(stats_.requested_bytes, *block, -static_cast<int64_t>(block->requested));
+  block->active = false;
+
+  // The left block of a pair survives, so that a segment's first block never changes.
+  const auto absorb_next = [](Block* left) {
+    const Block* right = left->next;
+    left->size += right->size;
+    left->next = right->next;
+    if (left->next) left->next->previous = left;
+    delete right;
+  };
+  if (block->next && !block->next->active) {
+    erase_cached(block->next);
+    absorb_next(block);
+  }
+  if (block->previous && !block->previous->active) {
+    block = block->previous;
+    erase_cached(block);
+    absorb_next(block);
+  }
+  block->last_use = block->stream->mark();
+  insert_cached(block);
+}
+
+void BlockCache::insert_cached(Block* block) {
+  cached_.insert(block);
+  if (block->is_split()) count(stats_.inactive_split, stats_.inactive_split_bytes, *block, +1);
+}
+
+void BlockCache::erase_cached(Block* block) {
+  cached_.erase(block);
+  if (block->is_split()) count(stats_.inactive_split, stats_.inactive_split_bytes, *block, -1);
+}
+
+void BlockCache::record_stream(driver::DevicePtr address, driver::Stream& stream) {
+  const std::lock_guard lock(mutex_);
+  const auto after = segments_.upper_bound(address);
+  Block* block = after == segments_.begin() ? nullptr : std::prev(after)->second;
+  while (block && block->address + block->size <= address) block = block->next;
+  if (!block || !block->active || block->stream == &stream) return;
+  if (std::ranges::count(block->other_streams, &stream) == 0) {
+    block->other_streams.push_back(&stream);
+  }
+}
+
+void BlockCache::flush() {
+  // Streams of other devices may hold a block too, through record_stream.
+  std::vector<driver::Mark> uses;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [block, others] : retiring_) {
+      uses.insert(uses.end(), others.begin(), others.end());
+    }
+  }
+  for (const driver::Mark& use : uses) use.wait();
+  {
+    const std::lock_guard lock(mutex_);
+    recycle_retired();
+    uses.clear();
+    for (const auto& [address, block] : segments_) {
+      if (!block->active && !block->is_split()) uses.push_back(block->last_use);
+    }
+  }
+  for (const driver::Mark& use : uses) use.wait();
+
+  const std::lock_guard lock(mutex_);
+  ++stats_.num_sync_all_streams;
+  std::erase_if(segments_, [&](const auto& segment) {
+    Block* block = segment.second;
+    // Another thread may have used and freed it while we waited.
+    if (block->active || block->is_split() || !block->last_use.reached()) return false;
+    erase_cached(block);
+    count(stats_.segment, stats_.reserved_bytes, *block, -1);
+    ++stats_.num_device_free;
+    driver::memory().free(block->address, block->size);
+    delete block;
+    return true;
+  });
+}
+
+void BlockCache::report(const Block& block, int64_t change) {
+  c10::reportMemoryUsageToProfiler(
+      reinterpret_cast<void*>(block.address), change, total(stats_.allocated_bytes).current,
+      total(stats_.reserved_bytes).current, c10::Device(kDeviceType, device_));
+}
+
+size_t BlockCache::limit() const {
+  // Rounded, so that a fraction computed as bytes / capacity allows those very bytes.
+  return std::llround(fraction_ * driver::memory().capacity());
+}
+
+void BlockCache::out_of_memory(size_t bytes) {
+  using driver::format_size;
+  const std::lock_guard lock(mutex_);
+  ++stats_.num_ooms;
+  const size_t allocated = total(stats_.allocated_bytes).current;
+  const size_t reserved = total(stats_.reserved_bytes).current;
+  c10::reportOutOfMemoryToProfiler(bytes, allocated, reserved, c10::Device(kDeviceType, device_));
+  TORCH_CHECK_WITH(
+      OutOfMemoryError, false, "mapdev out of memory. Tried to allocate ", format_size(bytes),
+      ". mapdev:", +device_, " has a total capacity of ", format_size(driver::memory().capacity()),
+      fraction_ < 1 ? ", of which this process may use " + format_size(limit()) : "", ". ",
+      format_size(allocated), " is allocated, and ", format_size(reserved - allocated),
+      " is reserved but unallocated. Free some tensors, or raise MAPDEV_MEMORY.");
+}
+
+void BlockCache::set_fraction(double fraction) {
+  TORCH_CHECK_VALUE(fraction >= 0 && fraction <= 1, "Invalid fraction value: ", fraction,
+                    ". Allowed range: 0~1");
+  const std::lock_guard lock(mutex_);
+  fraction_ = fraction;
+}
+
+double BlockCache::fraction() {
+  const std::lock_guard lock(mutex_);
+  return fraction_;
+}
+
+BlockCache::Stats BlockCache::stats() {
+  const std::lock_guard lock(mutex_);
+  return stats_;
+}
+
+void BlockCache::reset_peak_stats() {
+  const std::lock_guard lock(mutex_);
+  for_each_stat(stats_, &Stat::reset_peak);
+}
+
+void BlockCache::reset_accumulated_stats() {
+  const std::lock_guard lock(mutex_);
+  for_each_stat(stats_, &Stat::reset_accumulated);
+  stats_.num_alloc_retries = stats_.num_ooms = stats_.num_sync_all_streams = 0;
+  stats_.num_device_alloc = stats_.num_device_free = 0;
+}
+
+}  // namespace mapdev::runtime

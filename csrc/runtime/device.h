@@ -1,0 +1,49 @@
+// The current device and stream of each thread, and the translation between PyTorch's names for
+// them and the driver's. Its CUDA counterparts are CUDAFunctions.h and CUDAStream.h.
+//
+// Only the functions that reach a driver stream start the driver. Autograd asks for the current
+// device in every process, including those that never use it.
+#pragma once
+
+#include <c10/core/Device.h>
+#include <c10/core/Stream.h>
+
+#include "driver/stream.h"
+
+namespace mapdev::runtime {
+
+inline constexpr c10::DeviceType kDeviceType = c10::DeviceType::PrivateUse1;
+
+c10::DeviceIndex device_count();
+// Checks the index, and turns -1 into the current device.
+c10::DeviceIndex resolve_device(int64_t index);
+c10::DeviceIndex current_device();
+c10::DeviceIndex exchange_device(c10::DeviceIndex index);
+
+c10::Stream default_stream(c10::DeviceIndex device);
+c10::Stream current_stream(c10::DeviceIndex device = -1);
+c10::Stream exchange_stream(c10::Stream stream);
+// The next of a fixed pool, round robin, as in CUDA. A negative priority is high.
+c10::Stream pooled_stream(c10::DeviceIndex device, int priority);
+int stream_priority(c10::Stream stream);
+
+driver::Stream& queue_of(c10::Stream stream);
+driver::Stream& current_queue();
+
+// These raise a kernel's error as IndexError or RuntimeError.
+void synchronize(driver::Mark mark);
+void synchronize_device(c10::DeviceIndex device);
+bool query(driver::Mark mark);
+
+// Makes a device current for a scope, without c10::DeviceGuard's virtual calls.
+class DeviceScope {
+ public:
+  explicit DeviceScope(c10::DeviceIndex device) : outer_(exchange_device(device)) {}
+  DeviceScope(const DeviceScope&) = delete;
+  ~DeviceScope() { exchange_device(outer_); }
+
+ private:
+  c10::DeviceIndex outer_;
+};
+
+}  // namespace mapdev::runtime

@@ -1,0 +1,201 @@
+#include "runtime/fallback.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <mutex>
+#include <set>
+
+#include "driver/settings.h"
+#include "runtime/device.h"
+#include "runtime/generator.h"
+
+namespace mapdev::runtime {
+namespace {
+
+struct Ledger {
+  std::mutex mutex;
+  std::map<std::string, int64_t> counts;
+  std::set<std::string> warned;
+};
+
+Ledger& ledger() {
+  static Ledger& instance = *new Ledger;
+  return instance;
+}
+
+void admit(const std::string& op) {
+  const FallbackPolicy policy = fallback_policy();
+  TORCH_CHECK_NOT_IMPLEMENTED(policy != FallbackPolicy::Error, op,
+                              " has no mapdev kernel, and MAPDEV_FALLBACK=error forbids running it "
+                              "on the CPU. Set MAPDEV_FALLBACK=warn or allow to run it there.");
+  std::unique_lock lock(ledger().mutex);
+  ++ledger().counts[op];
+  if (policy == FallbackPolicy::Allow || !ledger().warned.insert(op).second) return;
+  lock.unlock();
+  TORCH_WARN(op,
+             " has no mapdev kernel, so it runs on the CPU and waits for the device. Set "
+             "MAPDEV_FALLBACK=allow to silence this warning, or error to forbid such ops.");
+}
+
+// Replaces each defined tensor in `value`, which may be a list, by `function(tensor)`.
+template <class Function>
+c10::IValue map_tensors(const c10::IValue& value, Function function) {
+  if (value.isTensor()) return value.toTensor().defined() ? function(value.toTensor()) : value;
+  if (!value.isList()) return value;
+  c10::impl::GenericList mapped(value.toList().elementType());
+  for (const c10::IValue& item : value.toListRef()) mapped.push_back(map_tensors(item, function));
+  return mapped;
+}
+
+bool is_written(const c10::Argument& argument) {
+  // The batch norm ops update these two without saying so in their schemas.
+  return (argument.alias_info() && argument.alias_info()->isWrite()) ||
+         argument.name() == "running_mean" || argument.name() == "running_var";
+}
+
+// The few arguments that CUDA too takes as CPU tensors of any size.
+bool may_be_on_host(const c10::FunctionSchema& schema, const c10::Argument& argument) {
+  return (argument.name() == "indices" && argument.type()->kind() == c10::TypeKind::ListType) ||
+         (schema.name().starts_with("aten::_ctc_loss") && argument.name().ends_with("_lengths"));
+}
+
+c10::Device find_device(c10::ArrayRef<c10::IValue> values) {
+  std::optional<c10::Device> found;
+  for (const c10::IValue& value : values) {
+    if (!found && value.isDevice() && value.toDevice().is_privateuseone()) found = value.toDevice();
+    map_tensors(value, [&](const at::Tensor& tensor) {
+      if (!found && tensor.is_privateuseone()) found = tensor.device();
+      return c10::IValue(tensor);
+    });
+  }
+  return {kDeviceType, resolve_device(found ? found->index() : -1)};
+}
+
+// One op's trip to the host and back.
+class RoundTrip {
+ public:
+  RoundTrip(const c10::FunctionSchema& schema, c10::Device device)
+      : schema_(schema), device_(device) {}
+
+  c10::IValue to_host(const c10::IValue& value, const c10::Argument& argument) {
+    if (value.isDevice()) return c10::Device(c10::kCPU);
+    if (takes_generator(argument)) return host_generator(value.toOptional<at::Generator>());
+    return map_tensors(value, [&](const at::Tensor& tensor) -> c10::IValue {
+      if (tensor.device() == device_) return download(tensor, is_written(argument));
+      const bool is_scalar = tensor.dim() == 0 && !is_written(argument);
+      TORCH_CHECK(tensor.is_cpu() && (is_scalar || may_be_on_host(schema_, argument)),
+                  "Expected all tensors to be on the same device, but found at least two devices, ",
+                  device_, " and ", tensor.device(), "! (when checking argument ", argument.name(),
+                  " of ", schema_.name(), ")");
+      return tensor;
+    });
+  }
+
+  void write_back() const {
+    for (const auto& [on_device, on_host, written] : copies_) {
+      if (!written) continue;
+      if (on_device.sizes() != on_host.sizes()) {
+        on_device.resize_(on_host.sizes());
+        if (on_host.is_non_overlapping_and_dense()) {
+          on_device.as_strided_(on_host.sizes(), on_host.strides());
+        }
+      }
+      on_device.copy_(on_host);
+    }
+  }
+
+  c10::IValue to_device(const c10::IValue& value, const c10::Argument& result) const {
+    return map_tensors(value, [&](const at::Tensor& tensor) -> c10::IValue {
+      for (const Copy& copy : copies_) {
+        if (result.alias_info() && copy.on_host.is_same(tensor)) return copy.on_device;
+      }
+      TORCH_CHECK_NOT_IMPLEMENTED(
+          tensor.layout() == c10::kStrided && !tensor.is_quantized() && !tensor.is_nested(),
+          schema_.name(), " returns a ", tensor.toString(), ", and mapdev has only dense tensors");
+      return tensor.to(device_);
+    });
+  }
+
+ private:
+  struct Copy {
+    at::Tensor on_device, on_host;
+    bool written;
+  };
+
+  static bool takes_generator(const c10::Argument& argument) {
+    const auto optional = argument.type()->cast<c10::OptionalType>();
+    return (optional ? optional->getElementType() : argument.type())->kind() ==
+           c10::TypeKind::GeneratorType;
+  }
+
+  // Seeded from the device's generator, so that its seed and state govern the op.
+  static at::Generator host_generator(const std::optional<at::Generator>& generator) {
+    const PhiloxState state = reserve_philox(generator);
+    // The CPU's generator keeps only 32 bits of a seed, so all of ours are mixed into those.
+    uint64_t mixed = state.seed;
+    for (const uint64_t part : {uint64_t{0}, state.offset}) {
+      mixed = (mixed ^ part ^ (mixed >> 32)) * 0x9E3779B97F4A7C15;
+    }
+    return at::detail::createCPUGenerator(mixed >> 32);
+  }
+
+  at::Tensor download(const at::Tensor& tensor, bool written) {
+    // A tensor that is passed twice, as an input and as `out`, stays one tensor.
+    for (Copy& copy : copies_) {
+      if (!copy.on_device.is_same(tensor)) continue;
+      copy.written |= written;
+      return copy.on_host;
+    }
+    return copies_.emplace_back(Copy{tensor, tensor.cpu(), written}).on_host;
+  }
+
+  const c10::FunctionSchema& schema_;
+  const c10::Device device_;
+  std::vector<Copy> copies_;
+};
+
+}  // namespace
+
+FallbackPolicy fallback_policy() {
+  const auto choice = driver::read_choice("MAPDEV_FALLBACK", {"warn", "allow", "error"});
+  if (choice == "error") return FallbackPolicy::Error;
+  return choice == "allow" ? FallbackPolicy::Allow : FallbackPolicy::Warn;
+}
+
+void host_fallback(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  const c10::FunctionSchema& schema = op.schema();
+  const std::string name = c10::toString(op.operator_name());
+  for (const c10::Argument& result : schema.returns()) {
+    TORCH_CHECK_NOT_IMPLEMENTED(!result.alias_info() || result.alias_info()->isWrite(), name,
+                                " has no mapdev kernel, and a view cannot be made on the CPU");
+  }
+  TORCH_CHECK_NOT_IMPLEMENTED(op.hasComputedKernelForDispatchKey(c10::DispatchKey::CPU), name,
+                              " has no kernel for mapdev, nor one for the CPU to fall back on");
+  admit(name);
+
+  const size_t first = stack->size() - schema.arguments().size();
+  const c10::Device device = find_device(torch::jit::last(stack, schema.arguments().size()));
+  const DeviceScope scope(device.index());
+  RoundTrip trip(schema, device);
+  for (size_t i = first; i < stack->size(); ++i) {
+    (*stack)[i] = trip.to_host((*stack)[i], schema.arguments()[i - first]);
+  }
+  op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
+  trip.write_back();
+  for (size_t i = first; i < stack->size(); ++i) {
+    (*stack)[i] = trip.to_device((*stack)[i], schema.returns()[i - first]);
+  }
+}
+
+std::map<std::string, int64_t> fallback_counts() {
+  const std::lock_guard lock(ledger().mutex);
+  return ledger().counts;
+}
+
+void reset_fallback_counts() {
+  const std::lock_guard lock(ledger().mutex);
+  ledger().counts.clear();
+}
+
+}  // namespace mapdev::runtime

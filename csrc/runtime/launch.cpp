@@ -1,0 +1,111 @@
+#include "runtime/launch.h"
+
+#include <ATen/Parallel.h>
+
+#include "driver/driver.h"
+#include "driver/settings.h"
+#include "driver/thread_pool.h"
+#include "runtime/allocator.h"
+
+namespace torch::autograd {
+// Declared here because its header, graph_task.h, takes longer to compile than this whole folder.
+TORCH_API int get_current_graph_task_id();
+}  // namespace torch::autograd
+
+namespace mapdev::runtime {
+namespace {
+
+static_assert(DType::BFloat16 == DType(c10::kBFloat16) && DType::UInt64 == DType(c10::kUInt64) &&
+                  DType::Float8_e8m0fnu == DType(c10::kFloat8_e8m0fnu),
+              "DType must be numbered as c10::ScalarType is");
+
+thread_local const char* current_op = nullptr;
+
+// torch.get_num_threads() is per thread, and autograd's threads never hear of a later
+// set_num_threads(). So a backward pass uses the number of the last launch outside one.
+int thread_count() {
+  static std::atomic<int> outside_backward = at::get_num_threads();
+  if (torch::autograd::get_current_graph_task_id() == -1) {
+    const int count = at::get_num_threads();
+    if (count != outside_backward.load(std::memory_order_relaxed)) outside_backward = count;
+    return count;
+  }
+  return outside_backward;
+}
+
+Launch make_launch(const Kernel& kernel, std::span<const std::byte> args, Operands operands) {
+  static std::atomic<uint64_t> launches = 0;
+  const uint64_t correlation = launches.fetch_add(1, std::memory_order_relaxed);
+  return {&kernel, current_op ? current_op : kernel.name, correlation, thread_count(), operands,
+          args};
+}
+
+// A storage can shrink under its tensors, and a kernel that followed one would crash the process.
+void check_storage(const c10::TensorImpl& tensor, const Operand& view) {
+  int64_t last = tensor.storage_offset();
+  for (int dim = 0; dim < view.ndim; ++dim) last += (view.sizes[dim] - 1) * view.strides[dim];
+  const size_t needed = (last + 1) * view.item_size;
+  TORCH_CHECK(needed <= tensor.storage().nbytes(), "A tensor of size ", tensor.sizes(), " needs ",
+              needed, " bytes of storage, but its storage has been resized to ",
+              tensor.storage().nbytes());
+}
+
+}  // namespace
+
+Operand operand_anywhere(const at::TensorBase& tensor, Access access) {
+  const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
+  Operand view{.sizes = impl.sizes().data(),
+               .strides = impl.strides().data(),
+               .ndim = static_cast<int32_t>(impl.dim()),
+               .dtype = dtype_of(tensor.scalar_type()),
+               .item_size = static_cast<uint8_t>(impl.itemsize()),
+               .access = access,
+               .conj = impl.is_conj(),
+               .neg = impl.is_neg()};
+  if (impl.is_empty()) return view;
+  check_storage(impl, view);
+  // Asking for a mutable pointer gives a copy-on-write tensor its own memory.
+  const bool is_written = access != Access::Read && access != Access::Value;
+  void* address =
+      is_written ? tensor.mutable_data_ptr() : const_cast<void*>(tensor.const_data_ptr());
+  TORCH_CHECK(address, "A tensor of size ", impl.sizes(), " has no data");
+  view.bytes = impl.is_cpu() ? static_cast<std::byte*>(address)
+                             : driver::memory().translate(device_ptr(address));
+  return view;
+}
+
+Operand operand(const at::TensorBase& tensor, Access access) {
+  if (!tensor.defined()) return {};
+  if (access == Access::Read && tensor.is_cpu() && tensor.dim() == 0) {
+    return operand_anywhere(tensor, Access::Value);
+  }
+  const c10::Device expected(kDeviceType, current_device());
+  TORCH_CHECK(tensor.device() == expected,
+              "Expected all tensors to be on the same device, but found at least two devices, ",
+              expected, " and ", tensor.device(), "!");
+  return operand_anywhere(tensor, access);
+}
+
+void launch(const Kernel& kernel, std::span<const std::byte> args, Operands operands) {
+  driver::Stream& queue = current_queue();
+  queue.launch(make_launch(kernel, args, operands));
+  if (driver::settings().launch_blocking) synchronize(queue.mark());
+}
+
+void run_after_stream(const Kernel& kernel, Operands operands) {
+  synchronize(current_queue().mark());
+  run_on_host(kernel, operands);
+}
+
+void run_on_host(const Kernel& kernel, Operands operands) {
+  driver::execute(make_launch(kernel, {}, operands));
+}
+
+// The outermost op keeps the name, since it is the one that the user called.
+OpScope::OpScope(const char* op, c10::DeviceIndex device) : device_(device), outer_op_(current_op) {
+  if (!outer_op_) current_op = op;
+}
+
+OpScope::~OpScope() { current_op = outer_op_; }
+
+}  // namespace mapdev::runtime

@@ -1,0 +1,85 @@
+// The one place where work is enqueued: CUDA's <<<...>>>.
+//
+//   launch(kernels::Softmax{dim}, {writes(out), reads(self)});
+//
+// The argument struct's name is the kernel's name. The queue keeps no tensor alive, and need not:
+// memory that is freed after the launch is reused only by later work on the same stream.
+#pragma once
+
+#include <ATen/core/TensorBase.h>
+#include <c10/util/TypeIndex.h>
+
+#include <optional>
+#include <type_traits>
+
+#include "abi/launch.h"
+#include "driver/library.h"
+#include "runtime/device.h"
+
+namespace at {
+class Tensor;
+}
+
+namespace mapdev::runtime {
+
+inline DType dtype_of(c10::ScalarType type) { return static_cast<DType>(type); }
+
+// An Operand borrows its tensor's sizes and strides, so the tensor must live until the launch.
+// An undefined tensor is an absent operand. A tensor must be on the current device, except that
+// one which is read may be a 0-dim CPU tensor, and is then passed by value.
+Operand operand(const at::TensorBase& tensor, Access access);
+// The same without the device check, for copies, which may touch the host and other devices.
+Operand operand_anywhere(const at::TensorBase& tensor, Access access);
+
+inline Operand reads(const at::TensorBase& tensor) { return operand(tensor, Access::Read); }
+inline Operand writes(const at::TensorBase& tensor) { return operand(tensor, Access::Write); }
+inline Operand updates(const at::TensorBase& tensor) { return operand(tensor, Access::Update); }
+inline Operand scatters(const at::TensorBase& tensor) { return operand(tensor, Access::Scatter); }
+
+template <std::same_as<at::Tensor> Tensor>
+Operand reads(const std::optional<Tensor>& tensor) {
+  return tensor ? reads(*tensor) : Operand();
+}
+
+// Queues the kernel on the current stream of the current device.
+void launch(const Kernel& kernel, std::span<const std::byte> args, Operands operands);
+// Waits for the current stream, then runs the kernel on this thread. That is for host memory which
+// nothing would keep alive if Ctrl-C ended a wait with the kernel still queued.
+void run_after_stream(const Kernel& kernel, Operands operands);
+// Runs a kernel that touches host memory alone, at once.
+void run_on_host(const Kernel& kernel, Operands operands);
+
+// The kernel that `Args` names. A pointwise functor can be named by declaring it:
+//   kernel_for<struct Sqrt>()
+template <class Args>
+const Kernel& kernel_for() {
+  static const Kernel& kernel = []() -> const Kernel& {
+    const std::string_view name = c10::util::get_fully_qualified_type_name<Args>();
+    return driver::find_kernel(name.substr(name.rfind(':') + 1));
+  }();
+  return kernel;
+}
+
+template <class Args>
+void launch(const Args& args, Operands operands) {
+  static_assert(std::is_trivially_copyable_v<Args>, "arguments are copied into the queue as bytes");
+  launch(kernel_for<Args>(), std::as_bytes(std::span(&args, 1)), operands);
+}
+
+template <class Args>
+void launch(const Args& args, std::initializer_list<Operand> operands) {
+  launch(args, Operands(operands));
+}
+
+// Entered by every op. It makes the op's device current, and names the launches inside it.
+class OpScope {
+ public:
+  OpScope(const char* op, c10::DeviceIndex device);
+  ~OpScope();
+
+ private:
+  const DeviceScope device_;
+  const char* const outer_op_;
+};
+
+}  // namespace mapdev::runtime

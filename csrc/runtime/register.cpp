@@ -1,0 +1,30 @@
+#include "runtime/register.h"
+
+#include <mutex>
+
+#include "driver/driver.h"
+#include "driver/library.h"
+#include "driver/settings.h"
+#include "runtime/fallback.h"
+
+namespace mapdev::runtime {
+
+void register_device() {
+  // Each of these throws for a bad value in the environment.
+  driver::settings();
+  driver::selected_isa();
+  fallback_policy();
+
+  register_guard();
+  register_hooks();
+  register_allocator();
+  register_pinned_memory();
+}
+
+void initialize() {
+  driver::start();
+  static std::once_flag once;
+  std::call_once(once, repair_autograd_threads);
+}
+
+}  // namespace mapdev::runtime

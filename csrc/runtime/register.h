@@ -1,0 +1,20 @@
+// Hands PyTorch our implementation of each of its hooks. Ops register themselves as the library
+// loads; the rest waits for this call, so that a bad setting leaves the process as it was.
+#pragma once
+
+namespace mapdev::runtime {
+
+// Starts no thread and reserves no memory.
+void register_device();
+
+// Starts the driver. PyTorch calls this before the first use of the device.
+void initialize();
+
+// The parts of the two, each in the file of its name.
+void register_guard();
+void register_hooks();
+void register_allocator();
+void register_pinned_memory();
+void repair_autograd_threads();
+
+}  // namespace mapdev::runtime

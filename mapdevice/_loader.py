@@ -1,0 +1,72 @@
+"""Plugs the device into PyTorch, after checking that this process can take it."""
+
+import json
+import sys
+import threading
+import warnings
+from pathlib import Path
+
+import torch
+
+NAME = "mapdev"
+_REBUILD = (
+    "In mapdevice's source folder, run: "
+    "pip install setuptools ninja pyyaml && pip install --no-build-isolation --force-reinstall "
+    "--no-deps ."
+)
+
+
+def register() -> None:
+    # These come before the libraries load: another torch's ABI would crash, and an op cannot be
+    # unregistered.
+    _check_build()
+    _check_slot_is_free()
+    displaced = _other_accelerator()
+
+    from mapdevice import _C, _torch_private, device
+
+    _C.register_device(threading.main_thread().ident or 0)
+    torch.utils.rename_privateuse1_backend(NAME)
+    _torch_private.register_device_module(NAME, device)
+    torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+    _torch_private.apply_patches()
+
+    if displaced:
+        warnings.warn(
+            f"mapdev is now this process's accelerator, in place of {displaced}: torch.accelerator "
+            "and pinned memory use it, and backward passes on the other device may fail. Do not "
+            f"import mapdevice in a program that should use {displaced}.",
+            stacklevel=3,
+        )
+
+
+def _check_build() -> None:
+    record = Path(__file__).parent / "lib" / "build.json"
+    if not record.exists():
+        raise ImportError(
+            f"mapdevice has not been built in {record.parents[1]}. Run `make build` in its source "
+            f"folder. If it is installed for {sys.executable}, leave that folder, which hides it."
+        )
+    built_for = json.loads(record.read_text(encoding="utf-8"))["torch"]
+    running = str(torch.__version__).partition("+")[0]
+    if running != built_for:
+        raise ImportError(
+            f"mapdevice was built for torch {built_for}, and this is torch {running}. Install "
+            f"torch=={built_for}, or build it again for this one. {_REBUILD}"
+        )
+
+
+def _check_slot_is_free() -> None:
+    owner = torch.device("privateuseone").type
+    if owner not in ("privateuseone", NAME):
+        raise ImportError(
+            f"PyTorch has room for one out-of-tree device in a process, and {owner!r} has taken it."
+        )
+
+
+def _other_accelerator() -> str | None:
+    # Counting devices does not initialise them, so a later fork stays safe.
+    built = torch.accelerator.current_accelerator()
+    if built is not None and torch.get_device_module(built).device_count() > 0:
+        return built.type
+    return None

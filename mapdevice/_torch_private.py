@@ -1,0 +1,42 @@
+"""Every use of PyTorch's private Python API, and every patch, with the reason for each."""
+
+import functools
+from types import ModuleType
+
+import torch
+
+
+def register_device_module(name: str, module: ModuleType) -> None:
+    """The documented way to add `torch.<name>`, which has no public spelling."""
+    torch._register_device_module(name, module)
+
+
+def stream_from_id(cls: type[torch.Stream], device: int, stream_id: int) -> torch.Stream:
+    """torch.Stream wraps an existing stream only by the number of its device type."""
+    device_type = int(torch._C._autograd.DeviceType.PrivateUse1)
+    return torch.Stream.__new__(
+        cls, stream_id=stream_id, device_index=device, device_type=device_type
+    )
+
+
+def apply_patches() -> None:
+    _patch_byteswap()
+
+
+def _patch_byteswap() -> None:
+    """UntypedStorage.byteswap reads its bytes on the host whatever its device, and has no hook.
+
+    torch.load calls it for a file from a machine of the other byte order.
+    """
+    original = torch.UntypedStorage.byteswap
+
+    @functools.wraps(original)
+    def byteswap(self: torch.UntypedStorage, dtype: torch.dtype) -> None:
+        if self.device.type != "mapdev":
+            original(self, dtype)
+            return
+        on_host = self.cpu()
+        original(on_host, dtype)
+        self.copy_(on_host)
+
+    torch.UntypedStorage.byteswap = byteswap  # type: ignore[method-assign]

@@ -1,0 +1,124 @@
+"""The caching allocator's statistics and controls, by way of torch.accelerator."""
+
+from typing import Any
+
+import torch
+
+from mapdevice import _C
+from mapdevice.device._devices import Device, device_index, init, is_initialized
+
+__all__ = [
+    "empty_cache",
+    "get_per_process_memory_fraction",
+    "max_memory_allocated",
+    "max_memory_reserved",
+    "mem_get_info",
+    "memory_allocated",
+    "memory_reserved",
+    "memory_stats",
+    "memory_summary",
+    "reset_accumulated_memory_stats",
+    "reset_peak_memory_stats",
+    "set_per_process_memory_fraction",
+]
+
+
+def empty_cache() -> None:
+    """Return unused segments to the system. This waits for the work that last used them."""
+    if is_initialized():
+        torch.accelerator.empty_cache()
+
+
+def memory_stats(device: Device = None) -> dict[str, Any]:
+    """Return the statistics of torch.cuda.memory_stats, or none before the driver starts."""
+    return torch.accelerator.memory_stats(device_index(device))
+
+
+def memory_allocated(device: Device = None) -> int:
+    """Return the bytes that tensors occupy."""
+    return torch.accelerator.memory_allocated(device_index(device))
+
+
+def max_memory_allocated(device: Device = None) -> int:
+    """Return the peak of memory_allocated."""
+    return torch.accelerator.max_memory_allocated(device_index(device))
+
+
+def memory_reserved(device: Device = None) -> int:
+    """Return the bytes that the allocator holds, in use or cached."""
+    return torch.accelerator.memory_reserved(device_index(device))
+
+
+def max_memory_reserved(device: Device = None) -> int:
+    """Return the peak of memory_reserved."""
+    return torch.accelerator.max_memory_reserved(device_index(device))
+
+
+def reset_peak_memory_stats(device: Device = None) -> None:
+    """Set each peak to its current value."""
+    torch.accelerator.reset_peak_memory_stats(device_index(device))
+
+
+def reset_accumulated_memory_stats(device: Device = None) -> None:
+    """Set the running totals to zero."""
+    torch.accelerator.reset_accumulated_memory_stats(device_index(device))
+
+
+def mem_get_info(device: Device = None) -> tuple[int, int]:
+    """Return the bytes that are not reserved, and the capacity."""
+    index = device_index(device)
+    init()
+    return torch.accelerator.get_memory_info(index)
+
+
+def set_per_process_memory_fraction(fraction: float, device: Device = None) -> None:
+    """Let the allocator reserve at most `fraction` of the capacity."""
+    if not isinstance(fraction, float):
+        raise TypeError("Invalid type for fraction argument, must be `float`")
+    _C.set_memory_fraction(device_index(device), fraction)
+
+
+def get_per_process_memory_fraction(device: Device = None) -> float:
+    """Return the share of the capacity that the allocator may reserve."""
+    return _C.memory_fraction(device_index(device))
+
+
+_SUMMARY_ROWS = {
+    "allocated_bytes": "Allocated memory",
+    "active_bytes": "Active memory",
+    "requested_bytes": "Requested memory",
+    "reserved_bytes": "Reserved memory",
+    "inactive_split_bytes": "Non-releasable memory",
+    "allocation": "Allocations",
+    "segment": "Reserved segments",
+}
+_SUMMARY_COLUMNS = {
+    "current": "Cur Usage",
+    "peak": "Peak Usage",
+    "allocated": "Tot Alloc",
+    "freed": "Tot Freed",
+}
+
+
+def memory_summary(device: Device = None, abbreviated: bool = False) -> str:
+    """Return memory_stats as a table. `abbreviated` leaves out the rows for each pool."""
+    stats = memory_stats(device)
+    pools = ["all"] if abbreviated else ["all", "large_pool", "small_pool"]
+    rows = [["Metric", *_SUMMARY_COLUMNS.values()]]
+    for metric, title in _SUMMARY_ROWS.items():
+        show = _format_bytes if metric.endswith("_bytes") else str
+        for pool in pools:
+            label = title if pool == "all" else f"  from {pool.replace('_', ' ')}"
+            values = (stats.get(f"{metric}.{pool}.{column}", 0) for column in _SUMMARY_COLUMNS)
+            rows.append([label, *map(show, values)])
+    heading = (
+        f"Memory summary of mapdev:{device_index(device)}. Out-of-memory errors: "
+        f"{stats.get('num_ooms', 0)}. Retries after a flush: {stats.get('num_alloc_retries', 0)}."
+    )
+    lines = [f"{label:<22}" + "".join(f"{cell:>13}" for cell in cells) for label, *cells in rows]
+    return "\n".join([heading, *lines]) + "\n"
+
+
+def _format_bytes(count: int) -> str:
+    power = min(max(count.bit_length() - 1, 0) // 10, 4)
+    return f"{count / 1024**power:.1f} {' KMGT'[power]}iB" if power else f"{count} B"

@@ -1,0 +1,106 @@
+"""Streams and events. The work is done by torch.Stream and torch.Event, through our device guard."""
+
+from typing import Any, cast
+
+import torch
+
+from mapdevice import _C, _torch_private
+from mapdevice.device._devices import Device, device_index
+
+__all__ = [
+    "Event",
+    "Stream",
+    "StreamContext",
+    "current_stream",
+    "default_stream",
+    "set_stream",
+    "stream",
+]
+
+
+class Stream(torch.Stream):
+    """A queue of work that runs in order, and independently of other streams.
+
+    Streams come from a pool of 32 for each device and priority, as in CUDA. A negative priority
+    is high.
+    """
+
+    def __new__(cls, device: Device = None, priority: int = 0, **identity: int) -> "Stream":
+        if identity:
+            return super().__new__(cls, **identity)
+        return super().__new__(cls, torch.device("mapdev", device_index(device)), priority=priority)
+
+    @property
+    def priority(self) -> int:
+        return _C.stream_priority(self.device_index, self.stream_id)
+
+    @staticmethod
+    def priority_range() -> tuple[int, int]:
+        """Return the least and the greatest priority."""
+        return 0, -1
+
+    def record_event(self, event: torch.Event | None = None) -> torch.Event:
+        """Record `event`, or a new one, on this stream and return it."""
+        event = Event() if event is None else event
+        event.record(self)
+        return event
+
+    def __repr__(self) -> str:
+        return f"<torch.mapdev.Stream device={self.device} stream_id={self.stream_id}>"
+
+
+class Event(torch.Event):
+    """A point in a stream, which the host or another stream can wait for."""
+
+    def __new__(
+        cls, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False
+    ) -> "Event":
+        if interprocess:
+            raise NotImplementedError("mapdev events cannot be shared between processes")
+        return super().__new__(cls, "mapdev", enable_timing=enable_timing, blocking=blocking)
+
+
+def _wrap(device: int, stream_id: int) -> Stream:
+    return cast(Stream, _torch_private.stream_from_id(Stream, device, stream_id))
+
+
+def current_stream(device: Device = None) -> Stream:
+    """Return the stream on which this thread queues work for `device`."""
+    index = device_index(device)
+    return _wrap(index, _C.current_stream(index))
+
+
+def default_stream(device: Device = None) -> Stream:
+    """Return the stream that is current until another is chosen."""
+    return _wrap(device_index(device), 0)
+
+
+def set_stream(stream: torch.Stream | None) -> None:
+    """Make `stream` and its device current for this thread. None does nothing."""
+    if stream is not None:
+        index = device_index(stream.device)
+        _C.exchange_stream(index, stream.stream_id)
+        _C.exchange_device(index)
+
+
+class StreamContext:
+    """Make `stream` and its device current inside a `with` block. None does nothing."""
+
+    def __init__(self, stream: torch.Stream | None) -> None:
+        self.stream = stream
+        self._outer: list[tuple[Stream, Stream]] = []
+
+    def __enter__(self) -> None:
+        if self.stream is not None:
+            self._outer.append((current_stream(self.stream.device), current_stream()))
+            set_stream(self.stream)
+
+    def __exit__(self, *exception: Any) -> None:
+        if self.stream is not None:
+            for outer in self._outer.pop():
+                set_stream(outer)
+
+
+def stream(stream: torch.Stream | None) -> StreamContext:
+    """Return a StreamContext for `stream`."""
+    return StreamContext(stream)
