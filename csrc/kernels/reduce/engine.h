@@ -1,0 +1,195 @@
+// The reduction engine: CUDA's gpu_reduce_kernel. It turns a reducer into a kernel.
+//
+// A reducer is a struct that works on a state, which is a Vec or a std::array of them. Each lane
+// of a state sums up some elements.
+//
+//   State identity()              the state of no elements
+//   State lift(V x)               the state of one; lift(V x, V index) is also given its index
+//   State merge(State, State)     the state of both, in whichever order they come
+//   State finish(State, V count)  optional: the first fields of the result are the outputs
+//
+// Only the innermost loops are compiled for each reducer. All else is shared, in engine.cpp.
+#pragma once
+
+#include <array>
+#include <utility>
+
+#include "abi/launch.h"
+#include "kernels/engine/vec.h"
+#include "kernels/reduce/reduce.h"
+
+namespace mapdev::kernels {
+
+// A matrix of input with unit stride within a row. `first` is the index, along the reduced
+// dimensions, of its first element.
+template <class T>
+struct ReduceBlock {
+  const T* data;
+  int64_t rows, columns, stride, first;
+};
+
+// The states of some outputs, as a row for each field. The pitch is a whole number of registers.
+template <class T>
+struct ReduceStates {
+  T* data;
+  int64_t pitch;
+
+  T* field(int k) const { return data + k * pitch; }
+};
+
+// Down a column, this many rows are combined in a register before the state in memory is.
+inline constexpr int64_t kReduceBand = 8;
+
+template <class T>
+struct ReduceLoops {
+  int fields;
+  bool is_indexed;
+
+  virtual void clear(ReduceStates<T> states) const = 0;
+  // Each row of the block, or each column, joins the state of one output.
+  virtual void add_rows(ReduceStates<T> states, ReduceBlock<T> block) const = 0;
+  virtual void add_columns(ReduceStates<T> states, ReduceBlock<T> block) const = 0;
+  virtual void merge(ReduceStates<T> states, ReduceStates<T> others) const = 0;
+  virtual void finish(ReduceStates<T> states, int64_t count) const = 0;
+};
+
+template <class T>
+void run_reduce_loops(const ReduceLoops<T>& loops, Reduction over, Operands operands, int outputs);
+
+template <class T, class Reducer>
+class LoopsOfReducer final : public ReduceLoops<T> {
+ public:
+  explicit LoopsOfReducer(Reducer reducer) : reducer_(reducer) {
+    this->fields = kFields;
+    this->is_indexed = kIndexed;
+  }
+
+  void clear(ReduceStates<T> states) const override {
+    for (int64_t i = 0; i < states.pitch; i += kLanes) put(states, i, reducer_.identity());
+  }
+
+  [[gnu::flatten]] void add_rows(ReduceStates<T> states, ReduceBlock<T> block) const override {
+    for (int64_t row = 0; row < block.rows; ++row) {
+      const State before = build([&](int k) { return V(states.field(k)[row]); });
+      const State lanes = reduce_row(block.data + row * block.stride, block.columns, block.first);
+      const State after = reducer_.merge(before, merge_lanes<kLanes / 2>(lanes));
+      for (int k = 0; k < kFields; ++k) states.field(k)[row] = field(after, k)[0];
+    }
+  }
+
+  [[gnu::flatten]] void add_columns(ReduceStates<T> states, ReduceBlock<T> block) const override {
+    for (int64_t top = 0; top < block.rows; top += kReduceBand) {
+      const int64_t bottom = std::min(block.rows, top + kReduceBand);
+      for_each_vec<T>(block.columns, [&](int64_t column, auto count) {
+        State band = reducer_.identity();
+        for (int64_t row = top; row < bottom; ++row) {
+          const V x = V::load(block.data + row * block.stride + column, count);
+          band = reducer_.merge(band, lift(x, block.first + row));
+        }
+        put(states, column, reducer_.merge(get(states, column), band));
+      });
+    }
+  }
+
+  void merge(ReduceStates<T> states, ReduceStates<T> others) const override {
+    for (int64_t i = 0; i < states.pitch; i += kLanes) {
+      put(states, i, reducer_.merge(get(states, i), get(others, i)));
+    }
+  }
+
+  void finish(ReduceStates<T> states, int64_t count) const override {
+    if constexpr (requires { &Reducer::finish; }) {
+      for (int64_t i = 0; i < states.pitch; i += kLanes) {
+        put(states, i, reducer_.finish(get(states, i), count));
+      }
+    }
+  }
+
+ private:
+  using V = Vec<T>;
+  using State = decltype(std::declval<Reducer>().identity());
+  static constexpr int kLanes = V::kLanes, kFields = sizeof(State) / sizeof(V);
+  static constexpr bool kIndexed = requires(Reducer reducer, V x) { reducer.lift(x, x); };
+
+  static V field(const State& state, int k) {
+    if constexpr (kFields == 1) {
+      return state;
+    } else {
+      return state[k];
+    }
+  }
+
+  // The state whose fields are `make(0)`, `make(1)` and so on.
+  template <class Make>
+  static State build(Make make) {
+    return [&]<int... K>(std::integer_sequence<int, K...>) {
+      return State{make(K)...};
+    }(std::make_integer_sequence<int, kFields>());
+  }
+
+  static State get(ReduceStates<T> states, int64_t i) {
+    return build([&](int k) { return V::load(states.field(k) + i); });
+  }
+
+  static void put(ReduceStates<T> states, int64_t i, const State& state) {
+#pragma GCC unroll 4
+    for (int k = 0; k < kFields; ++k) field(state, k).store(states.field(k) + i);
+  }
+
+  State lift(V x, V index) const {
+    if constexpr (kIndexed) {
+      return reducer_.lift(x, index);
+    } else {
+      return reducer_.lift(x);
+    }
+  }
+
+  // Several running states hide the latency of merging, and keep each sum short.
+  State reduce_row(const T* row, int64_t length, int64_t first) const {
+    const V lane = lane_numbers<T>();
+    const auto at = [&](int64_t i) { return lift(V::load(row + i), lane + (first + i)); };
+    const State none = reducer_.identity();
+    State a = none, b = none;
+    int64_t i = 0;
+    for (; i + 4 * kLanes <= length; i += 4 * kLanes) {
+      a = reducer_.merge(a, reducer_.merge(at(i), at(i + kLanes)));
+      b = reducer_.merge(b, reducer_.merge(at(i + 2 * kLanes), at(i + 3 * kLanes)));
+    }
+    for (; i + kLanes <= length; i += kLanes) a = reducer_.merge(a, at(i));
+    if constexpr (kLanes > 1) {
+      if (i < length) {
+        const State tail = lift(V::load(row + i, length - i), lane + (first + i));
+        b = reducer_.merge(b, build([&](int k) {
+                             return where(lane < length - i, field(tail, k), field(none, k));
+                           }));
+      }
+    }
+    return reducer_.merge(a, b);
+  }
+
+  // A butterfly, after which the first lane has the state of them all.
+  template <int Distance>
+  State merge_lanes(const State& state) const {
+    if constexpr (Distance == 0) {
+      return state;
+    } else {
+      const auto exchange = []<int... Lane>(V x, std::integer_sequence<int, Lane...>) -> V {
+        return __builtin_shufflevector(x.native, x.native, (Lane ^ Distance)...);
+      };
+      const State other = build([&](int k) {
+        return exchange(field(state, k), std::make_integer_sequence<int, kLanes>());
+      });
+      return merge_lanes<Distance / 2>(reducer_.merge(state, other));
+    }
+  }
+
+  const Reducer reducer_;
+};
+
+// Reduces each group of `outputs` outputs and one input, computing in T.
+template <class T, class Reducer>
+void reduce(Reducer reducer, Reduction over, Operands operands, int outputs = 1) {
+  run_reduce_loops<T>(LoopsOfReducer<T, Reducer>(reducer), over, operands, outputs);
+}
+
+}  // namespace mapdev::kernels

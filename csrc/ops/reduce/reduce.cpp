@@ -1,0 +1,304 @@
+// Reductions. The kernels read any strides and cast as they read, so no input is copied first.
+#include <ATen/MemoryOverlap.h>
+#include <ATen/TensorIterator.h>
+#include <ATen/WrapDimUtilsMulti.h>
+#include <ATen/native/ReduceOps.h>
+#include <ATen/native/Resize.h>
+#include <ATen/ops/linalg_vector_norm.h>
+
+#include "kernels/reduce/assert.h"
+#include "kernels/reduce/reduce.h"
+#include "ops/support/front_end.h"
+
+namespace mapdev::ops {
+namespace {
+
+using at::OptionalIntArrayRef;
+using OptionalDType = std::optional<ScalarType>;
+
+constexpr uint64_t kAllDims = ~uint64_t{0};
+
+// An empty list means every dimension, as no list does.
+uint64_t dim_mask(const Tensor& self, OptionalIntArrayRef dims) {
+  const uint64_t mask =
+      at::dim_list_to_bitset(dims.value_or(IntArrayRef()), self.dim()).to_ullong();
+  return mask ? mask : kAllDims;
+}
+
+uint64_t along(const Tensor& self, std::optional<int64_t> dim) {
+  return dim_mask(self, dim ? OptionalIntArrayRef(*dim) : std::nullopt);
+}
+
+uint64_t whole(const Tensor& self) { return dim_mask(self, std::nullopt); }
+
+kernels::Reduction over(uint64_t dims, ScalarType dtype) { return {dims, dtype_of(dtype)}; }
+
+at::DimVector reduced_shape(const Tensor& self, uint64_t dims, bool keepdim) {
+  at::DimVector shape;
+  for (int64_t dim = 0; dim < self.dim(); ++dim) {
+    const bool is_reduced = dims >> dim & 1;
+    if (!is_reduced || keepdim) shape.push_back(is_reduced ? 1 : self.size(dim));
+  }
+  return shape;
+}
+
+ScalarType summed_dtype(const Tensor& self, OptionalDType dtype) {
+  const bool is_integer = at::isIntegralType(self.scalar_type(), /*includeBool=*/true);
+  return dtype.value_or(is_integer ? at::kLong : self.scalar_type());
+}
+
+Operand result(const Tensor& out) {
+  if (out.defined()) at::assert_no_internal_overlap(out);
+  return writes(out);
+}
+
+void extreme(const Tensor& out, const Tensor& self, uint64_t dims, bool largest) {
+  launch(kernels::Extreme{over(dims, self.scalar_type()), largest}, {result(out), reads(self)});
+}
+
+Tensor whole_extreme(const char* name, const Tensor& self, bool largest) {
+  TORCH_CHECK(self.numel() > 0, name,
+              "(): Expected reduction dim to be specified for input.numel() == 0. Specify the "
+              "reduction dim with the 'dim' argument.");
+  const Tensor out = allocate({}, self.scalar_type());
+  extreme(out, self, whole(self), largest);
+  return out;
+}
+
+void locate(const Tensor& values, const Tensor& indices, const Tensor& self, uint64_t dims,
+            bool largest) {
+  launch(kernels::ArgExtreme{over(dims, self.scalar_type()), largest},
+         {result(values), result(indices), reads(self)});
+}
+
+// `any` is the largest truth value and `all` the smallest.
+void test_truth(const Tensor& out, const Tensor& self, uint64_t dims, bool is_any) {
+  if (self.numel() == 0) {
+    out.fill_(!is_any);
+  } else {
+    launch(kernels::Extreme{over(dims, at::kBool), is_any}, {result(out), reads(self)});
+  }
+}
+
+// For these two alone, an empty list means no dimension.
+uint64_t truth_mask(const Tensor& self, OptionalIntArrayRef dims) {
+  return dims && dims->empty() ? ~whole(self) : dim_mask(self, dims);
+}
+
+void count_truths(const Tensor& out, const Tensor& self, uint64_t dims) {
+  launch(kernels::Sum{over(dims, at::kBool)}, {result(out), reads(self)});
+}
+
+void vector_norm(const Tensor& out, const Tensor& self, uint64_t dims, double order) {
+  if (order == 0) return count_truths(out, self, dims);
+  if (self.is_complex()) {
+    const ScalarType wide = c10::promoteTypes(self.scalar_type(), out.scalar_type());
+    return vector_norm(out, self.to(wide).abs(), dims, order);
+  }
+  // The norm of one element is its magnitude, even if a power of that would overflow.
+  if (self.numel() == out.numel()) order = 1;
+  launch(kernels::VectorNorm{over(dims, out.scalar_type()), order}, {result(out), reads(self)});
+}
+
+// PyTorch's front end has checked and allocated, split complex numbers and given each output a
+// dimension of size 1 for every reduced one.
+void variance(at::TensorIterator& iter, double correction, bool take_root) {
+  const Tensor &out = iter.output(0), &self = iter.input(0);
+  const Tensor mean = iter.noutputs() > 1 ? iter.output(1) : Tensor();
+  uint64_t dims = 0;
+  for (int64_t dim = 0; dim < self.dim(); ++dim) dims |= uint64_t{out.size(dim) == 1} << dim;
+  launch(kernels::Variance{over(dims, self.scalar_type()), correction, take_root},
+         {result(out), result(mean), reads(self)});
+}
+
+}  // namespace
+
+// Sums and products
+
+void sum(const Tensor& self, OptionalIntArrayRef dims, bool, OptionalDType, const Tensor& out) {
+  launch(kernels::Sum{over(dim_mask(self, dims), out.scalar_type())}, {result(out), reads(self)});
+}
+
+void mean(const Tensor& self, OptionalIntArrayRef dims, bool, OptionalDType, const Tensor& out) {
+  TORCH_CHECK(out.is_floating_point() || out.is_complex(),
+              "result type Float can't be cast to the desired output type ", out.scalar_type());
+  const ScalarType dtype =
+      at::isReducedFloatingType(out.scalar_type()) ? at::kFloat : out.scalar_type();
+  launch(kernels::Sum{over(dim_mask(self, dims), dtype), /*is_mean=*/true},
+         {result(out), reads(self)});
+}
+
+Tensor& nansum_out(const Tensor& self, OptionalIntArrayRef dims, bool keepdim, OptionalDType dtype,
+                   Tensor& out) {
+  TORCH_CHECK(!self.is_complex(), "nansum does not support complex inputs");
+  TORCH_CHECK(!dtype || dtype == out.scalar_type(),
+              "nansum: provided dtype must match dtype of result. Got ", out.scalar_type(), " and ",
+              *dtype, ".");
+  const uint64_t mask = dim_mask(self, dims);
+  at::native::resize_output(out, reduced_shape(self, mask, keepdim));
+  if (out.is_floating_point()) {
+    launch(kernels::NanSum{over(mask, out.scalar_type())}, {result(out), reads(self)});
+  } else {
+    // NaN would not survive a cast to an integer.
+    const Tensor numbers = self.is_floating_point() ? self.masked_fill(self.isnan(), 0) : self;
+    ops::sum(numbers, dims, keepdim, dtype, out);
+  }
+  return out;
+}
+
+Tensor nansum(const Tensor& self, OptionalIntArrayRef dims, bool keepdim, OptionalDType dtype) {
+  Tensor out =
+      allocate(reduced_shape(self, dim_mask(self, dims), keepdim), summed_dtype(self, dtype));
+  return ops::nansum_out(self, dims, keepdim, dtype, out);
+}
+
+void prod(const Tensor& self, int64_t dim, bool, OptionalDType, const Tensor& out) {
+  launch(kernels::Product{over(along(self, dim), out.scalar_type())}, {result(out), reads(self)});
+}
+
+Tensor prod(const Tensor& self, OptionalDType dtype) {
+  const Tensor out = allocate({}, summed_dtype(self, dtype));
+  launch(kernels::Product{over(whole(self), out.scalar_type())}, {writes(out), reads(self)});
+  return out;
+}
+
+Tensor trace(const Tensor& self) {
+  TORCH_CHECK(self.dim() == 2, "trace: expected a matrix, but got tensor with dim ", self.dim());
+  return self.diagonal().sum();
+}
+
+// Extremes
+
+void amax(const Tensor& self, IntArrayRef dims, bool, const Tensor& out) {
+  extreme(out, self, dim_mask(self, dims), true);
+}
+
+void amin(const Tensor& self, IntArrayRef dims, bool, const Tensor& out) {
+  extreme(out, self, dim_mask(self, dims), false);
+}
+
+void aminmax(const Tensor& self, std::optional<int64_t> dim, bool, const Tensor& min,
+             const Tensor& max) {
+  extreme(min, self, along(self, dim), false);
+  extreme(max, self, along(self, dim), true);
+}
+
+Tensor max(const Tensor& self) { return whole_extreme("max", self, true); }
+
+Tensor min(const Tensor& self) { return whole_extreme("min", self, false); }
+
+void max(const Tensor& self, int64_t dim, bool, const Tensor& values, const Tensor& indices) {
+  locate(values, indices, self, along(self, dim), true);
+}
+
+void min(const Tensor& self, int64_t dim, bool, const Tensor& values, const Tensor& indices) {
+  locate(values, indices, self, along(self, dim), false);
+}
+
+void argmax(const Tensor& self, std::optional<int64_t> dim, bool, const Tensor& out) {
+  locate({}, out, self, along(self, dim), true);
+}
+
+void argmin(const Tensor& self, std::optional<int64_t> dim, bool, const Tensor& out) {
+  locate({}, out, self, along(self, dim), false);
+}
+
+// Truth values
+
+void any(const Tensor& self, const Tensor& out) { test_truth(out, self, whole(self), true); }
+
+void all(const Tensor& self, const Tensor& out) { test_truth(out, self, whole(self), false); }
+
+void any(const Tensor& self, int64_t dim, bool, const Tensor& out) {
+  test_truth(out, self, along(self, dim), true);
+}
+
+void all(const Tensor& self, int64_t dim, bool, const Tensor& out) {
+  test_truth(out, self, along(self, dim), false);
+}
+
+void any(const Tensor& self, OptionalIntArrayRef dims, bool, const Tensor& out) {
+  test_truth(out, self, truth_mask(self, dims), true);
+}
+
+void all(const Tensor& self, OptionalIntArrayRef dims, bool, const Tensor& out) {
+  test_truth(out, self, truth_mask(self, dims), false);
+}
+
+Tensor count_nonzero(const Tensor& self, IntArrayRef dims) {
+  const uint64_t mask = dim_mask(self, dims);
+  const Tensor out = allocate(reduced_shape(self, mask, false), at::kLong);
+  count_truths(out, self, mask);
+  return out;
+}
+
+bool equal(const Tensor& self, const Tensor& other) {
+  if (self.sizes() != other.sizes()) return false;
+  return self.numel() == 0 || self.eq(other).all().item<bool>();
+}
+
+void _assert_async(const Tensor& self, std::string_view message) {
+  TORCH_CHECK(self.numel() != 0, "Boolean value of Tensor with no values is ambiguous");
+  TORCH_CHECK(self.numel() == 1, "Boolean value of Tensor with more than one value is ambiguous");
+  kernels::Assert args{};
+  (message.empty() ? "Assertion is failed" : message).copy(args.message, sizeof args.message - 1);
+  launch(args, {reads(self)});
+}
+
+void _assert_async(const Tensor& self) {
+  ops::_assert_async(self, "Expected Tensor with single nonzero value, but got zero");
+}
+
+// Norms
+
+void linalg_vector_norm(const Tensor& self, const at::Scalar& order, OptionalIntArrayRef dims, bool,
+                        OptionalDType, const Tensor& out) {
+  vector_norm(out, self, dim_mask(self, dims), order.toDouble());
+}
+
+void norm(const Tensor& self, at::OptionalScalarRef order, IntArrayRef dims, bool,
+          const Tensor& out) {
+  TORCH_CHECK_NOT_IMPLEMENTED(out.is_floating_point(), "\"norm\" not implemented for '",
+                              out.scalar_type(), "'");
+  vector_norm(out, self, dim_mask(self, dims), order ? order.get().toDouble() : 2);
+}
+
+void norm(const Tensor& self, at::OptionalScalarRef order, IntArrayRef dims, bool keepdim,
+          ScalarType, const Tensor& out) {
+  ops::norm(self, order, dims, keepdim, out);
+}
+
+// Real tensors of one dtype on one device share launches. linalg_vector_norm takes any others, and
+// so raises every error.
+std::vector<Tensor> _foreach_norm(at::TensorList tensors, const at::Scalar& order,
+                                  OptionalDType dtype) {
+  constexpr size_t kOperandsPerLaunch = 256;
+  TORCH_CHECK(!tensors.empty(), "Tensor list must have at least one tensor.");
+  const ScalarType given = tensors[0].scalar_type(), wanted = dtype.value_or(given);
+  const bool is_plain = at::isFloatingType(given) && at::isFloatingType(wanted) &&
+                        c10::promoteTypes(given, wanted) == wanted && !order.isComplex() &&
+                        order.toDouble() != 0;
+  std::vector<Tensor> norms;
+  std::vector<Operand> operands;
+  for (const Tensor& tensor : tensors) {
+    if (is_plain && tensor.scalar_type() == given && tensor.is_privateuseone() &&
+        tensor.device().index() == runtime::current_device() && tensor.numel() > 1 &&
+        tensor.layout() == at::kStrided && tensor.dim() <= 64) {
+      operands.push_back(writes(norms.emplace_back(allocate({}, wanted))));
+      operands.push_back(reads(tensor));
+    } else {
+      norms.push_back(at::linalg_vector_norm(tensor, order, std::nullopt, false, dtype));
+    }
+  }
+  for (size_t done = 0; done < operands.size(); done += kOperandsPerLaunch) {
+    launch(kernels::VectorNorm{over(kAllDims, wanted), order.toDouble()},
+           Operands(operands).subspan(done, std::min(kOperandsPerLaunch, operands.size() - done)));
+  }
+  return norms;
+}
+
+}  // namespace mapdev::ops
+
+namespace at::native {
+REGISTER_PRIVATEUSE1_DISPATCH(std_var_stub, &mapdev::ops::variance)
+}  // namespace at::native
