@@ -29,3 +29,35 @@ ops:
   - {op: [cumsum, cumprod], tier: kernel, kernel: Scan, dtypes: all}
   - {op: sort.stable, tier: kernel, kernel: Sort, dtypes: all}
   - {op: topk, tier: kernel, kernel: Sort, dtypes: real}
+
+  # Random numbers
+  - {op: uniform_, tier: kernel, kernel: Uniform, dtypes: all, reuse: true}
+  - {op: [normal_, normal.Tensor_float], tier: kernel, kernel: Normal, dtypes: all, reuse: true}
+  - op: [normal.float_Tensor, normal.Tensor_Tensor]
+    tier: kernel
+    kernel: Normal
+    dtypes: all
+    reuse: true
+    waits: true
+  - {op: log_normal_, tier: kernel, kernel: Normal, dtypes: floating, reuse: true}
+  - {op: exponential_, tier: kernel, kernel: Exponential, dtypes: all, reuse: true}
+  - {op: cauchy_, tier: kernel, kernel: Cauchy, dtypes: all, reuse: true}
+  - {op: geometric_, tier: kernel, kernel: Geometric, dtypes: real, reuse: true}
+  - op: [random_, random_.to, random_.from]
+    tier: kernel
+    kernel: RandomIntegers
+    dtypes: all
+    reuse: true
+  - op: [bernoulli.out, bernoulli_.float, bernoulli_.Tensor]
+    tier: kernel
+    kernel: Bernoulli
+    dtypes: [bool, real]
+    reuse: true
+  - {op: multinomial, tier: kernel, kernel: Multinomial, dtypes: all, reuse: true}
+  - {op: randperm.generator_out, tier: kernel, kernel: Permutation, dtypes: real}
+  - {op: native_dropout, tier: kernel, kernel: Dropout, dtypes: all}
+  - op: native_dropout_backward
+    tier: kernel
+    kernel: DropoutBackward
+    dtypes: [floating, complex]
+    result: float
