@@ -20,7 +20,7 @@ class Feeder {
     for (int k = 0; k < count_; ++k) {
       const Flat& flat = *new (&flats_[k]) Flat(operands[k], order);
       const bool is_scalar = k >= loop.outputs && (flat.is_uniform() || flat.size() == 1);
-      const bool stays_wide = is_scalar && loop.wide_scalars;
+      const bool stays_wide = is_scalar && loop.wide_scalars && !std::integral<T>;
       is_scalar_[k] = is_scalar;
       needs_rounding_[k] = args.dtype != kDType<T> && flat.dtype() != args.dtype &&
                            flat.dtype() != DType::Bool && !stays_wide;
