@@ -1,0 +1,151 @@
+// Rounding to whole numbers, and the divisions that round.
+#pragma once
+
+#include <stdexcept>
+
+#include "kernels/engine/math.h"
+
+namespace mapdev::kernels {
+
+struct Floor {
+  template <class V>
+  V operator()(V x) const {
+    if constexpr (FloatVec<V>) return floor(x);
+    return x;
+  }
+};
+
+struct Ceil {
+  template <class V>
+  V operator()(V x) const {
+    if constexpr (FloatVec<V>) return ceil(x);
+    return x;
+  }
+};
+
+struct Trunc {
+  template <class V>
+  V operator()(V x) const {
+    if constexpr (FloatVec<V>) return trunc(x);
+    return x;
+  }
+};
+
+struct Round {
+  template <class V>
+  V operator()(V x) const {
+    if constexpr (FloatVec<V>) return round(x);
+    return x;
+  }
+};
+
+struct RoundDecimals {
+  double decimals;
+
+  // Negative powers of ten are inexact, so the scale is always a positive one.
+  template <class V>
+  V operator()(V x) const {
+    const V scale = std::pow(10.0, std::abs(decimals));
+    return decimals < 0 ? round(x / scale) * scale : round(x * scale) / scale;
+  }
+};
+
+struct Frac {
+  template <class V>
+  V operator()(V x) const {
+    return x - trunc(x);
+  }
+};
+
+template <class T>
+struct Division {
+  T quotient, remainder;
+};
+
+// C's division, without its two traps: a divisor of 0, and the lowest integer over -1.
+template <std::integral T>
+Division<T> divide_toward_zero(T a, T b) {
+  if (b == 0) throw std::domain_error("ZeroDivisionError: integer division or modulo by zero");
+  if (b == -1) return {-a, 0};
+  return {a / b, a % b};
+}
+
+// Python's division, whose remainder has the sign of the divisor.
+template <std::integral T>
+Division<T> divide_down(T a, T b) {
+  const auto [quotient, remainder] = divide_toward_zero(a, b);
+  const bool overshot = remainder != 0 && (remainder < 0) != (b < 0);
+  return {quotient - overshot, overshot ? remainder + b : remainder};
+}
+
+struct Fmod {
+  template <std::integral T>
+  T operator()(T a, T b) const {
+    return divide_toward_zero(a, b).remainder;
+  }
+  template <FloatVec V>
+  V operator()(V a, V b) const {
+    return map([](auto x, auto y) { return std::fmod(x, y); }, a, b);
+  }
+};
+
+// Whether a quotient that was rounded toward zero, leaving `remainder`, was rounded up.
+template <class T>
+Mask<T> was_rounded_up(Vec<T> remainder, Vec<T> divisor) {
+  return (remainder != 0) & ((remainder < 0) ^ (divisor < 0));
+}
+
+struct Remainder {
+  template <std::integral T>
+  T operator()(T a, T b) const {
+    return divide_down(a, b).remainder;
+  }
+  template <FloatVec V>
+  V operator()(V a, V b) const {
+    const V remainder = Fmod()(a, b);
+    return where(was_rounded_up(remainder, b), remainder + b, remainder);
+  }
+};
+
+// div's entry in ops.yaml has complex dtypes for its third mode, so these two must accept them.
+
+struct DivTrunc {
+  static constexpr bool kWideScalars = true;
+
+  template <std::integral T>
+  T operator()(T a, T b) const {
+    return divide_toward_zero(a, b).quotient;
+  }
+  template <FloatVec V>
+  V operator()(V a, V b) const {
+    return trunc(a / b);
+  }
+  template <Complex T>
+  T operator()(T, T) const {
+    unsupported(kDType<T>);
+  }
+};
+
+struct DivFloor {
+  static constexpr bool kWideScalars = true;
+
+  template <std::integral T>
+  T operator()(T a, T b) const {
+    return divide_down(a, b).quotient;
+  }
+  // floor(a / b) would be one too many whenever the division rounds up to a whole number.
+  template <FloatVec V>
+  V operator()(V a, V b) const {
+    const V remainder = Fmod()(a, b);
+    const V nearly_whole = (a - remainder) / b - where(was_rounded_up(remainder, b), 1, 0);
+    const V below = floor(nearly_whole);
+    const V whole = where(nearly_whole - below > 0.5, below + 1, below);
+    return where(b == 0, a / b, copysign(whole, a / b));
+  }
+  template <Complex T>
+  T operator()(T, T) const {
+    unsupported(kDType<T>);
+  }
+};
+
+}  // namespace mapdev::kernels

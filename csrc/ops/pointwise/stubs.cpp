@@ -1,0 +1,112 @@
+// The pointwise ops whose front end the CPU and CUDA share. It checks the arguments, builds an
+// iterator and calls a dispatch stub, and here each stub is pointed at a functor.
+#include <ATen/OpMathType.h>
+#include <ATen/native/Activation.h>
+#include <ATen/native/BinaryOps.h>
+#include <ATen/native/Lerp.h>
+#include <ATen/native/PointwiseOps.h>
+#include <ATen/native/Pow.h>
+#include <ATen/native/TensorCompare.h>
+#include <ATen/native/TensorFactories.h>
+#include <ATen/native/UnaryOps.h>
+#include <ATen/ops/imag.h>
+#include <ATen/ops/real.h>
+
+#include "ops/pointwise/functor.h"
+
+namespace mapdev::ops {
+namespace {
+
+// The stub's own type supplies the other template arguments. Scalars keep float's precision and
+// range even if the tensors are of a half type.
+template <class Functor, class Iterator, class... Scalars>
+void stub(Iterator iter, Scalars... scalars) {
+  launch_pointwise<Functor>(iter, {scalar_as(at::toOpMathType(iter.common_dtype()), scalars)...});
+}
+
+// For the ops in which the CPU rounds scalars to the tensors' own dtype.
+template <class Functor, class Iterator, class... Scalars>
+void rounding_stub(Iterator iter, Scalars... scalars) {
+  launch_pointwise<Functor>(iter, {scalar_as(iter.common_dtype(), scalars)...});
+}
+
+template <class Functor>
+void division_stub(TensorIteratorBase& iter) {
+  TORCH_CHECK_NOT_IMPLEMENTED(!c10::isComplexType(iter.common_dtype()),
+                              "Division with rounding is not implemented for '",
+                              iter.common_dtype(), "'");
+  launch_pointwise<Functor>(iter);
+}
+
+void invert_bits(TensorIteratorBase& iter) {
+  if (iter.common_dtype() == at::kBool) return launch_pointwise<struct LogicalNot>(iter);
+  launch_pointwise<struct BitwiseNot>(iter);
+}
+
+void replace_non_finite(TensorIteratorBase& iter, std::optional<double> nan,
+                        std::optional<double> above, std::optional<double> below) {
+  const double largest = AT_DISPATCH_FLOATING_TYPES_AND2(
+      at::kHalf, at::kBFloat16, c10::toRealValueType(iter.dtype()), "nan_to_num",
+      [] { return static_cast<double>(std::numeric_limits<scalar_t>::max()); });
+  launch_pointwise<struct NanToNum>(
+      iter, {nan.value_or(0), above.value_or(largest), below.value_or(-largest)});
+}
+
+void from_parts(at::TensorIterator& iter) {
+  at::real(iter.output()).copy_(iter.input(0));
+  at::imag(iter.output()).copy_(iter.input(1));
+}
+
+void from_polar(at::TensorIterator& iter) {
+  launch_functor<struct Polar>(iter.input_dtype(),
+                               {writes(at::real(iter.output())), writes(at::imag(iter.output())),
+                                reads(iter.input(0)), reads(iter.input(1))});
+}
+
+}  // namespace
+}  // namespace mapdev::ops
+
+namespace at::native {
+
+using namespace mapdev::ops;
+
+REGISTER_PRIVATEUSE1_DISPATCH(abs_stub, &stub<struct Abs>)
+REGISTER_PRIVATEUSE1_DISPATCH(div_true_stub, &stub<struct Div>)
+REGISTER_PRIVATEUSE1_DISPATCH(div_trunc_stub, &division_stub<struct DivTrunc>)
+REGISTER_PRIVATEUSE1_DISPATCH(div_floor_stub, &division_stub<struct DivFloor>)
+REGISTER_PRIVATEUSE1_DISPATCH(addcmul_stub, &stub<struct Addcmul>)
+REGISTER_PRIVATEUSE1_DISPATCH(addcdiv_stub, &stub<struct Addcdiv>)
+REGISTER_PRIVATEUSE1_DISPATCH(lerp_kernel_scalar_weight, &stub<struct LerpScalar>)
+REGISTER_PRIVATEUSE1_DISPATCH(pow_tensor_scalar_stub, &rounding_stub<struct PowScalar>)
+REGISTER_PRIVATEUSE1_DISPATCH(logit_stub, &stub<struct Logit>)
+REGISTER_PRIVATEUSE1_DISPATCH(logit_backward_stub, &stub<struct LogitBackward>)
+
+REGISTER_PRIVATEUSE1_DISPATCH(angle_stub, &stub<struct Angle>)
+REGISTER_PRIVATEUSE1_DISPATCH(complex_stub, &from_parts)
+REGISTER_PRIVATEUSE1_DISPATCH(polar_stub, &from_polar)
+
+REGISTER_PRIVATEUSE1_DISPATCH(bitwise_not_stub, &invert_bits)
+REGISTER_PRIVATEUSE1_DISPATCH(lshift_stub, &stub<struct ShiftLeft>)
+REGISTER_PRIVATEUSE1_DISPATCH(rshift_stub, &stub<struct ShiftRight>)
+
+REGISTER_PRIVATEUSE1_DISPATCH(maximum_stub, &stub<struct Maximum>)
+REGISTER_PRIVATEUSE1_DISPATCH(minimum_stub, &stub<struct Minimum>)
+REGISTER_PRIVATEUSE1_DISPATCH(clamp_stub, &stub<struct Clamp>)
+REGISTER_PRIVATEUSE1_DISPATCH(clamp_scalar_stub, &rounding_stub<struct ClampScalar>)
+REGISTER_PRIVATEUSE1_DISPATCH(clamp_min_scalar_stub, &rounding_stub<struct ClampMin>)
+REGISTER_PRIVATEUSE1_DISPATCH(clamp_max_scalar_stub, &rounding_stub<struct ClampMax>)
+REGISTER_PRIVATEUSE1_DISPATCH(nan_to_num_stub, &replace_non_finite)
+
+REGISTER_PRIVATEUSE1_DISPATCH(threshold_stub, &stub<struct Threshold>)
+REGISTER_PRIVATEUSE1_DISPATCH(prelu_backward_stub, &stub<struct PreluBackward>)
+REGISTER_PRIVATEUSE1_DISPATCH(hardshrink_stub, &rounding_stub<struct Hardshrink>)
+REGISTER_PRIVATEUSE1_DISPATCH(shrink_backward_stub, &rounding_stub<struct ShrinkBackward>)
+
+REGISTER_PRIVATEUSE1_DISPATCH(mse_stub, &stub<struct Mse>)
+REGISTER_PRIVATEUSE1_DISPATCH(mse_backward_stub, &stub<struct MseBackward>)
+REGISTER_PRIVATEUSE1_DISPATCH(smooth_l1_stub, &stub<struct SmoothL1>)
+REGISTER_PRIVATEUSE1_DISPATCH(smooth_l1_backward_stub, &stub<struct SmoothL1Backward>)
+REGISTER_PRIVATEUSE1_DISPATCH(huber_stub, &stub<struct Huber>)
+REGISTER_PRIVATEUSE1_DISPATCH(huber_backward_stub, &stub<struct HuberBackward>)
+
+}  // namespace at::native
