@@ -1,0 +1,177 @@
+// Softmax, log-softmax and their gradients along any dimension. The formulas are written once, for
+// a contiguous run. Slices along an outer dimension are packed side by side into such runs, one to
+// a lane, and then differ only in that the lanes are never combined.
+#include "kernels/nn/softmax.h"
+
+#include "kernels/nn/rows.h"
+
+namespace mapdev::kernels {
+namespace {
+
+using namespace nn;
+
+template <class T>
+struct SoftmaxRun {
+  T* out;
+  const T* x;        // The input or, for a gradient, that of the output.
+  const T* forward;  // For a gradient, the output of the forward pass.
+  int64_t length;
+  bool slice_per_lane;
+
+  // Gives each lane the result for its whole slice.
+  template <class Combine>
+  Vec<T> finish(Vec<T> lanes, Combine combine) const {
+    return slice_per_lane ? lanes : Vec<T>(fold(lanes, combine));
+  }
+  template <class Term>
+  Vec<T> sum(Term term) const {
+    return finish(sum_vecs<T>(length, term), [](T a, T b) { return a + b; });
+  }
+  template <class Term>
+  void write(Term term) const {
+    for_each_vec<T>(length,
+                    [&](int64_t i, int64_t count) { term(i, count).store(out + i, count); });
+  }
+};
+
+template <class T>
+using SoftmaxFormula = void (*)(SoftmaxRun<T>, SoftmaxKind);
+
+template <class T>
+[[gnu::flatten]] void softmax_of(const SoftmaxRun<T> run, SoftmaxKind kind) {
+  using V = Vec<T>;
+  const auto x = [&](int64_t i, int64_t count) { return V::load(run.x + i, count, -kInfinity<T>); };
+  // The maximum may miss a NaN, which reaches every result through the sum.
+  V top =
+      reduce_vecs<T>(run.length, V(-kInfinity<T>), x, [](V a, V b) { return where(a > b, a, b); });
+  top = run.finish(top, [](T a, T b) { return a > b ? a : b; });
+  if (kind == SoftmaxKind::Safe) top = where(top == -kInfinity<T>, 0, top);
+
+  const bool is_log = kind == SoftmaxKind::Log;
+  const V sum = run.sum([&](int64_t i, int64_t count) {
+    const V power = exp(x(i, count) - top);
+    if (!is_log) power.store(run.out + i, count);
+    return power;
+  });
+  if (is_log) {
+    // Adding the two terms first would lose the logarithm beside a large maximum.
+    const V log_sum = log(sum);
+    run.write([&](int64_t i, int64_t count) { return x(i, count) - top - log_sum; });
+  } else {
+    const V scale = where(sum == 0, 0, 1 / sum);
+    run.write([&](int64_t i, int64_t count) { return V::load(run.out + i, count) * scale; });
+  }
+}
+
+template <class T>
+[[gnu::flatten]] void softmax_gradient_of(const SoftmaxRun<T> run, SoftmaxKind kind) {
+  using V = Vec<T>;
+  const auto dy = [&](int64_t i, int64_t count) { return V::load(run.x + i, count); };
+  const auto y = [&](int64_t i, int64_t count) { return V::load(run.forward + i, count); };
+  if (kind == SoftmaxKind::Log) {
+    const V sum = run.sum(dy);
+    run.write([&](int64_t i, int64_t count) { return dy(i, count) - exp(y(i, count)) * sum; });
+  } else {
+    const V dot = run.sum([&](int64_t i, int64_t count) { return dy(i, count) * y(i, count); });
+    run.write([&](int64_t i, int64_t count) { return (dy(i, count) - dot) * y(i, count); });
+  }
+}
+
+// Applies a formula to every slice of the operands along one dimension.
+template <class T>
+class SoftmaxSlices {
+ public:
+  SoftmaxSlices(Operands operands, int dim, SoftmaxFormula<T> formula, SoftmaxKind kind)
+      : formula_(formula), kind_(kind), has_forward_(operands.size() > 2) {
+    const Operand& out = operands[0];
+    if (out.ndim > 0) length_ = out.size(dim);
+    for (int inner = dim + 1; inner < out.ndim; ++inner) columns_ *= out.size(inner);
+    // Too few columns to fill a register are better gathered one at a time.
+    if (columns_ < kLanes) columns_ = 1;
+    const Order order = columns_ == 1 ? Order::along(out, dim) : Order::row_major(out);
+    out_ = Flat(out, order);
+    x_ = Flat(operands[1], order);
+    forward_ = Flat(has_forward_ ? operands[2] : Operand(), order);
+  }
+
+  void compute() const { columns_ == 1 ? by_rows() : by_columns(); }
+
+ private:
+  static constexpr int64_t kLanes = Vec<T>::kLanes;
+
+  void by_rows() const {
+    parallel_for(out_.size() / length_, rows_per_block(length_), [&](int64_t begin, int64_t end) {
+      const int64_t position = begin * length_, count = (end - begin) * length_;
+      const Input<T> x(x_, position, count), forward(forward_, position, has_forward_ ? count : 0);
+      const Output<T> out(out_, position, count);
+      for (int64_t row = 0; row < count; row += length_) {
+        formula_({out + row, x + row, forward + row, length_, false}, kind_);
+      }
+    });
+  }
+
+  // The operands are matrices of `length_` by `columns_`, which are cut into upright panels.
+  void by_columns() const {
+    const int64_t widest = std::min(round_up(rows_per_block(length_), 4 * kLanes), kTile);
+    const int64_t panels = ceil_div(columns_, widest), matrix = length_ * columns_;
+    const int64_t grain = rows_per_block(length_ * std::min(widest, columns_));
+    parallel_for(out_.size() / matrix * panels, grain, [&](int64_t begin, int64_t end) {
+      const Scratch<T> x(length_ * widest), forward(has_forward_ ? length_ * widest : 0);
+      for (int64_t panel = begin; panel < end; ++panel) {
+        const int64_t first = panel % panels * widest, width = std::min(widest, columns_ - first);
+        const int64_t position = panel / panels * matrix + first;
+        pack(x_, position, width, x);
+        if (has_forward_) pack(forward_, position, width, forward);
+        for (int64_t run = 0; run < width * length_; run += kLanes * length_) {
+          formula_({x + run, x + run, forward + run, kLanes * length_, true}, kind_);
+        }
+        unpack(x, position, width);
+      }
+    });
+  }
+
+  void pack(const Flat& source, int64_t position, int64_t width, T* packed) const {
+    const int64_t length = length_;
+    Tile<T> tile;
+    for (int64_t row = 0; row < length; ++row) {
+      const T* values = source.read(position + row * columns_, width, tile.data());
+      for_each_vec<T>(width, [=](int64_t i, int64_t count) {
+        Vec<T>::load(values + i, count).store(packed + i * length + row * kLanes);
+      });
+    }
+  }
+
+  void unpack(const T* packed, int64_t position, int64_t width) const {
+    const int64_t length = length_;
+    Tile<T> tile;
+    for (int64_t row = 0; row < length; ++row) {
+      T* values = out_.destination(position + row * columns_, width, tile.data());
+      for_each_vec<T>(width, [=](int64_t i, int64_t count) {
+        Vec<T>::load(packed + i * length + row * kLanes).store(values + i, count);
+      });
+      if (values == tile.data()) out_.store(position + row * columns_, width, values);
+    }
+  }
+
+  const SoftmaxFormula<T> formula_;
+  const SoftmaxKind kind_;
+  const bool has_forward_;
+  int64_t length_ = 1, columns_ = 1;
+  Flat out_, x_, forward_;
+};
+
+}  // namespace
+
+void run(const Softmax& args, Operands operands) {
+  dispatch_floating(operands[0].dtype, [&]<class T> {
+    SoftmaxSlices<T>(operands, args.dim, softmax_of<T>, args.kind).compute();
+  });
+}
+
+void run(const SoftmaxBackward& args, Operands operands) {
+  dispatch_floating(operands[0].dtype, [&]<class T> {
+    SoftmaxSlices<T>(operands, args.dim, softmax_gradient_of<T>, args.kind).compute();
+  });
+}
+
+}  // namespace mapdev::kernels
