@@ -1,0 +1,133 @@
+// Convolution as matrix products, one for each group and band of output pixels. The bands depend on
+// the shapes alone, so the sums do too.
+#include "kernels/conv/convolution.h"
+
+#include "kernels/conv/filters.h"
+#include "kernels/conv/patches.h"
+#include "kernels/engine/parallel.h"
+#include "kernels/gemm/multiply.h"
+
+namespace mapdev::kernels {
+namespace {
+
+// A band's patches should fit in the L2 cache, but a narrow band would spend its time on reading
+// the filters again.
+constexpr int64_t kBandElements = 48 * 1024, kNarrowestBand = 192, kWidestBand = 1024;
+// The side of a block of patches in a filter gradient.
+constexpr int64_t kGradientBlock = 256;
+
+// Cuts each of `runs` consecutive runs into bands of about `target`, in whole microkernel panels.
+class Bands {
+ public:
+  Bands(int64_t runs, int64_t run, int64_t target)
+      : run_(run),
+        length_(round_up(ceil_div(run, ceil_div(run, target)), 32)),
+        per_run_(ceil_div(run, length_)),
+        count_(runs * per_run_) {}
+
+  // Bands of pixels. One that stays within an image's planes needs no copy to be a matrix, but
+  // small planes would leave much of the last panel empty.
+  static Bands of_pixels(const Image& image, bool channels_last, int64_t target) {
+    const int64_t plane = volume(image.size);
+    return channels_last || plane < 128 ? Bands(1, image.pixels(), target)
+                                        : Bands(image.batch, plane, target);
+  }
+
+  int64_t count() const { return count_; }
+  int64_t length() const { return std::min(length_, run_); }
+  Range operator[](int64_t index) const {
+    const int64_t start = index / per_run_ * run_, offset = index % per_run_ * length_;
+    return {start + offset, start + std::min(offset + length_, run_)};
+  }
+
+ private:
+  int64_t run_, length_, per_run_, count_;
+};
+
+// Gives each task to one thread or, if that would leave many idle, all threads to each task.
+template <class Body>
+void for_each_product(int64_t tasks, int64_t multiply_adds, Body body) {
+  const int64_t work = multiply_adds / kMultiplyAddsPerOperation;
+  const bool share_each = 5 * tasks < 4 * round_up(tasks, parallel_width()) && work > 8 * kGrain;
+  parallel_for(tasks, share_each ? tasks : grain_for(work), [&](int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) body(task);
+  });
+}
+
+Image group_of(const Image& image, int64_t group, int64_t groups) {
+  const int64_t channels = image.channels / groups;
+  return image.select({group * channels, (group + 1) * channels});
+}
+
+// The sum over the pixels is cut into shares, so that small filters give work to many threads too.
+template <class T>
+void sum_over_pixels(const Convolution& args, const Operand& gradient, const Image& output,
+                     const Image& input) {
+  constexpr int64_t kEnoughTasks = 64, kBandsInShare = 4;
+  const int64_t groups = gradient.size(0), height = gradient.size(1), width = gradient.size(2);
+  const Bands bands = Bands::of_pixels(output, args.channels_last, kGradientBlock);
+  const Bands strips(1, width, kGradientBlock);
+  const int64_t blocks = groups * strips.count();
+  const int64_t shares =
+      std::clamp<int64_t>(bands.count() / kBandsInShare, 1, ceil_div(kEnoughTasks, blocks));
+
+  const bool in_place = shares == 1 && gradient.dtype == kDType<T>;
+  const Scratch<T> partials(in_place ? 0 : shares * gradient.numel());
+  const int64_t work = output.pixels() / shares * height * strips.length();
+  for_each_product(shares * blocks, work, [&](int64_t task) {
+    const int64_t share = task / blocks, group = task % blocks / strips.count();
+    const Range columns = strips[task % strips.count()];
+    const Patches patches(group_of(input, group, groups), args, output.size);
+    const Patches upstream(group_of(output, group, groups), args.channels_last);
+    const Matrix all = in_place
+                           ? filters_of(gradient, group)
+                           : Matrix::row_major(partials + (share * groups + group) * height * width,
+                                               height, width, width);
+    const Matrix sums = all.block(0, columns.begin, height, columns.size());
+
+    const int64_t first = share * bands.count() / shares;
+    for (int64_t band = first; band < (share + 1) * bands.count() / shares; ++band) {
+      const Patches::Block a(upstream, bands[band], {0, height}), b(patches, bands[band], columns);
+      multiply({.a = a.gather().transposed(),
+                .b = b.gather(),
+                .c = sums,
+                .addend = band == first ? Matrix() : sums});
+    }
+  });
+  if (!in_place) add_shares(gradient, partials.data(), shares);
+}
+
+}  // namespace
+
+void run(const Convolution& args, Operands operands) {
+  const Operand &filters = operands[2], &bias = operands[3];
+  const int dims = operands[0].ndim - 2;
+  const Image output(operands[0], dims), input(operands[1], dims);
+  const int64_t groups = filters.size(0), height = filters.size(1), width = filters.size(2);
+  const int64_t target = Patches(input, args, output.size).is_pointwise()
+                             ? kWidestBand
+                             : std::clamp(kBandElements / width, kNarrowestBand, kWidestBand);
+  const Bands bands = Bands::of_pixels(output, args.channels_last, target);
+
+  for_each_product(groups * bands.count(), bands.length() * height * width, [&](int64_t task) {
+    const int64_t group = task % groups;
+    const Range pixels = bands[task / groups];
+    const Patches patches(group_of(input, group, groups), args, output.size);
+    const Patches results(group_of(output, group, groups), args.channels_last);
+    const Patches::Block a(patches, pixels, {0, width}), c(results, pixels, {0, height});
+    multiply({.a = a.gather(),
+              .b = filters_of(filters, group).transposed(),
+              .c = c.matrix(),
+              .addend = bias_of(bias, {group * height, (group + 1) * height}, pixels.size())});
+    c.scatter();
+  });
+}
+
+void run(const FilterGradient& args, Operands operands) {
+  const int dims = operands[1].ndim - 2;
+  dispatch_floating(operands[0].dtype, [&]<class T> {
+    sum_over_pixels<T>(args, operands[0], Image(operands[1], dims), Image(operands[2], dims));
+  });
+}
+
+}  // namespace mapdev::kernels

@@ -1,0 +1,45 @@
+// A convolution's filters and bias as matrices, and the last step of a filter gradient.
+#pragma once
+
+#include "abi/launch.h"
+#include "kernels/engine/parallel.h"
+#include "kernels/engine/tile.h"
+#include "kernels/gemm/matrix.h"
+#include "kernels/spatial/window.h"
+
+namespace mapdev::kernels {
+
+// A row for each output channel of one group.
+inline Matrix filters_of(const Operand& filters, int64_t group) {
+  return {filters.bytes + group * filters.stride(0) * filters.item_size,
+          filters.dtype,
+          filters.item_size,
+          filters.size(1),
+          filters.size(2),
+          filters.stride(1),
+          filters.stride(2)};
+}
+
+// The bias of some channels, in each of `rows` rows. It has no bytes if there is no bias.
+inline Matrix bias_of(const Operand& bias, Range channels, int64_t rows) {
+  if (!bias) return {};
+  const Matrix all{bias.bytes, bias.dtype, bias.item_size, rows, bias.size(0), 0, bias.stride(0)};
+  return all.block(0, channels.begin, rows, channels.size());
+}
+
+// Writes the sum of `shares` consecutive partial gradients to a contiguous `gradient`.
+template <class T>
+void add_shares(const Operand& gradient, T* partials, int64_t shares) {
+  const int64_t size = gradient.numel();
+  parallel_for(size, std::max(kTile, grain_for(shares)), [&](int64_t begin, int64_t end) {
+    T* const total = partials + begin;
+    const int64_t count = end - begin;
+    for (int64_t share = 1; share < shares; ++share) {
+      const T* const part = total + share * size;
+      for (int64_t i = 0; i < count; ++i) total[i] += part[i];
+    }
+    store(gradient.bytes + begin * gradient.item_size, gradient.dtype, 1, count, total);
+  });
+}
+
+}  // namespace mapdev::kernels

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "kernels/spatial/window.h"
+
+namespace mapdev::kernels {
+
+// Resizes images with a linear or a cubic filter. A uint8 image may change along one axis only.
+// Operands: out, input or, with `backward`, grad_input, grad_output.
+struct Interpolate {
+  enum Filter { Linear, Cubic, AntialiasedLinear, AntialiasedCubic };
+
+  Filter filter;
+  int dims;  // How many of the last dimensions are spatial.
+  bool align_corners;
+  bool backward = false;
+  std::array<double, kAxes> scale = {1, 1, 1};  // Input pixels per output pixel.
+};
+
+}  // namespace mapdev::kernels

@@ -1,0 +1,116 @@
+// Ops that only move pixels, by a table of source indices for each axis.
+#include "kernels/spatial/remap.h"
+
+#include <vector>
+
+#include "kernels/engine/types.h"
+#include "kernels/spatial/scatter_planes.h"
+
+namespace mapdev::kernels {
+namespace {
+
+using Sources = std::array<std::vector<int64_t>, kAxes>;
+
+// Before it is clamped to the input. PyTorch rounds a position to float in every dtype.
+int64_t source_of(const Remap& args, int axis, int64_t i, int64_t last) {
+  const auto scaled = [&](double position) {
+    return static_cast<int64_t>(std::min<float>(position * args.scale[axis], 0x1p62));
+  };
+  switch (args.rule) {
+    case Remap::Nearest: return scaled(i);
+    case Remap::NearestExact: return scaled(i + 0.5);
+    case Remap::Reflect: return last - std::abs(last - std::abs(i - args.padding[axis]));
+    default: return i - args.padding[axis];
+  }
+}
+
+Sources sources_of(const Remap& args, const Image& input, const Image& output) {
+  Sources sources;
+  for (int axis = 0; axis < kAxes; ++axis) {
+    const int64_t last = input.size[axis] - 1;
+    sources[axis].resize(output.size[axis]);
+    for (int64_t i = 0; i < output.size[axis]; ++i) {
+      sources[axis][i] = std::clamp<int64_t>(source_of(args, axis, i, last), 0, last);
+    }
+  }
+  return sources;
+}
+
+// Moves `channels` contiguous elements for each pixel of a row.
+template <class Item>
+void remap_row(void* target, int64_t target_stride, const void* source, int64_t source_stride,
+               std::span<const int64_t> columns, int64_t channels) {
+  Item* to = static_cast<Item*>(target);
+  const Item* const from = static_cast<const Item*>(source);
+  if (channels == 1) {
+#pragma GCC unroll 4
+    for (const int64_t column : columns) {
+      *to = from[column * source_stride];
+      to += target_stride;
+    }
+  } else {
+    for (const int64_t column : columns) {
+      std::copy_n(from + column * source_stride, channels, to);
+      to += target_stride;
+    }
+  }
+}
+
+void copy_pixels(const Image& output, const Image& input, const Sources& sources) {
+  const bool whole_pixels = output.is_channels_last() && input.is_channels_last() &&
+                            output.channels * output.item_size >= 16;
+  const int64_t together = whole_pixels ? output.channels : 1, planes = output.channels / together;
+  const int64_t depth = output.size[0], height = output.size[1], row = output.size[2] * together;
+  const bool is_dense = output.stride[2] == together;
+  decltype(&remap_row<Bits<1>>) move_row;
+  dispatch_size(output.item_size, [&]<class Item> { move_row = remap_row<Item>; });
+
+  const int64_t rows = output.batch * planes * depth * height;
+  parallel_for(rows, grain_for(row), [&](int64_t begin, int64_t end) {
+    for (int64_t slice = begin / height; slice * height < end; ++slice) {
+      const int64_t n = slice / depth / planes, c = slice / depth % planes, d = slice % depth;
+      const int64_t top = std::max<int64_t>(begin - slice * height, 0);
+      for (int64_t h = top; h < std::min(height, end - slice * height); ++h) {
+        std::byte* const target = output.at(n, c, {d, h, 0});
+        if (is_dense && h > top && sources[1][h] == sources[1][h - 1]) {
+          std::copy_n(output.at(n, c, {d, h - 1, 0}), row * output.item_size, target);
+        } else {
+          move_row(target, output.stride[2], input.at(n, c, {sources[0][d], sources[1][h], 0}),
+                   input.stride[2], sources[2], together);
+        }
+      }
+    }
+  });
+}
+
+template <class T>
+void add_pixels(const Image& grad_input, const Image& grad_output, const Sources& sources) {
+  const int64_t height = grad_input.size[1], width = grad_input.size[2];
+  scatter_planes<T>(grad_input, grad_output, [&](T* sums, const T* values, int64_t, Range some) {
+    const int64_t pitch = some.size();
+    for (const int64_t d : sources[0]) {
+      for (const int64_t h : sources[1]) {
+        T* const row = sums + (d * height + h) * width * pitch;
+        if (pitch == 1) {
+          for (const int64_t w : sources[2]) row[w] += *values++;
+          continue;
+        }
+        for (const int64_t w : sources[2]) {
+          for (int64_t c = 0; c < pitch; ++c) row[w * pitch + c] += *values++;
+        }
+      }
+    }
+  });
+}
+
+}  // namespace
+
+void run(const Remap& args, Operands operands) {
+  const Image target(operands[0], args.dims), source(operands[1], args.dims);
+  if (!args.backward) return copy_pixels(target, source, sources_of(args, source, target));
+  const Sources sources = sources_of(args, target, source);
+  dispatch<float, double, ComplexFloat, ComplexDouble>(
+      target.dtype, [&]<class T> { add_pixels<T>(target, source, sources); });
+}
+
+}  // namespace mapdev::kernels

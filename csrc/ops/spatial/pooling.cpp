@@ -1,0 +1,199 @@
+// Max and average pooling, fixed and adaptive, in two and three dimensions. PyTorch turns the
+// one-dimensional ops into two-dimensional ones.
+#include <ATen/native/Pool.h>
+
+#include "kernels/spatial/pool.h"
+#include "ops/spatial/images.h"
+
+namespace mapdev::ops {
+namespace {
+
+using kernels::AveragePool;
+using kernels::Pooling;
+
+Pooling fixed_windows(int dims, IntArrayRef kernel_size, IntArrayRef stride, IntArrayRef padding,
+                      IntArrayRef dilation = 1) {
+  return {dims,
+          make_window(dims, kernel_size, stride.empty() ? kernel_size : stride, padding, dilation)};
+}
+
+Pooling adaptive_windows(int dims) { return {.dims = dims, .adaptive = true}; }
+
+at::DimVector pooled_extent(const Pooling& pooling, const Tensor& input, bool ceil_mode) {
+  check_image("input", input, pooling.dims);
+  TORCH_CHECK(input.size(-pooling.dims - 1) > 0,
+              "Expected input's non-batch dimensions to have positive length, but got ",
+              input.sizes());
+  at::DimVector extent;
+  for (int64_t dim = input.dim() - pooling.dims; dim < input.dim(); ++dim) {
+    const auto [taps, stride, padding, dilation] = slide_along(pooling.window, input, dim);
+    TORCH_CHECK(padding <= taps / 2, "pad should be smaller than or equal to half of kernel size, ",
+                "but got pad=", padding, " and kernel_size=", taps);
+    extent.push_back(at::native::pooling_output_shape(input.size(dim), taps, padding, stride,
+                                                      dilation, ceil_mode));
+  }
+  TORCH_CHECK(std::ranges::min(extent) > 0, "Given input size: ", input.sizes(),
+              ". Calculated output size: ", IntArrayRef(extent), ". Output size is too small");
+  return extent;
+}
+
+// All but the extent, which is free in an adaptive op and checked by the meta function in others.
+void check_gradient(int dims, const Tensor& grad_output, const Tensor& input) {
+  check_image("input", input, dims);
+  check_image("grad_output", grad_output, dims);
+  const IntArrayRef extent = grad_output.sizes().slice(grad_output.dim() - dims);
+  check_operand("grad_output", grad_output, with_extent(input, extent), input.scalar_type());
+}
+
+void max_pool(const Pooling& pooling, const Tensor& input, const Tensor& out,
+              const Tensor& indices) {
+  for (const Tensor& written : {out, indices}) {
+    at::assert_no_internal_overlap(written);
+    at::assert_no_overlap(written, input);
+  }
+  if (out.numel() == 0) return;
+  launch(kernels::MaxPool{pooling}, {writes(out), writes(indices), reads(input)});
+}
+
+void max_pool_backward(int dims, const Tensor& grad_output, const Tensor& indices,
+                       const Tensor& grad_input) {
+  check_gradient(dims, grad_output, grad_input);
+  check_operand("indices", indices, grad_output.sizes(), at::kLong);
+  at::assert_no_internal_overlap(grad_input);
+  if (grad_input.numel() == 0) return;
+  launch(kernels::MaxPoolBackward{dims}, {writes(grad_input), reads(grad_output), reads(indices)});
+}
+
+void average_pool(const Pooling& pooling, bool count_padding, std::optional<int64_t> divisor,
+                  bool backward, const Tensor& target, const Tensor& source) {
+  // Of the integers, the CPU takes only int64.
+  TORCH_CHECK_NOT_IMPLEMENTED(source.is_floating_point() || source.scalar_type() == at::kLong,
+                              "\"avg_pool\" not implemented for '", source.scalar_type(), "'");
+  map_image(AveragePool{pooling, count_padding, divisor.value_or(0), backward}, target, source);
+}
+
+Tensor adaptive_average(int dims, const Tensor& input, IntArrayRef extent) {
+  check_image("input", input, dims);
+  TORCH_CHECK(std::ssize(extent) == dims, "output_size must have ", dims, " elements, but got ",
+              extent);
+  const Tensor out = allocate_image(input, extent, input.scalar_type());
+  map_image(AveragePool{adaptive_windows(dims)}, out, input);
+  return out;
+}
+
+Tensor adaptive_average_backward(int dims, const Tensor& grad_output, const Tensor& input) {
+  check_gradient(dims, grad_output, input);
+  const Tensor grad_input = allocate_gradient(input);
+  map_image(AveragePool{.pooling = adaptive_windows(dims), .backward = true}, grad_input,
+            grad_output);
+  return grad_input;
+}
+
+}  // namespace
+
+void max_pool2d_with_indices(const Tensor& self, IntArrayRef kernel_size, IntArrayRef stride,
+                             IntArrayRef padding, IntArrayRef dilation, bool /*ceil_mode*/,
+                             const Tensor& out, const Tensor& indices) {
+  max_pool(fixed_windows(2, kernel_size, stride, padding, dilation), self, out, indices);
+}
+
+void max_pool2d_with_indices_backward(const Tensor& grad_output, const Tensor& /*self*/,
+                                      IntArrayRef /*kernel_size*/, IntArrayRef /*stride*/,
+                                      IntArrayRef /*padding*/, IntArrayRef /*dilation*/,
+                                      bool /*ceil_mode*/, const Tensor& indices,
+                                      const Tensor& grad_input) {
+  max_pool_backward(2, grad_output, indices, grad_input);
+}
+
+std::tuple<Tensor, Tensor> max_pool3d_with_indices(const Tensor& self, IntArrayRef kernel_size,
+                                                   IntArrayRef stride, IntArrayRef padding,
+                                                   IntArrayRef dilation, bool ceil_mode) {
+  const Pooling pooling = fixed_windows(3, kernel_size, stride, padding, dilation);
+  const at::DimVector extent = pooled_extent(pooling, self, ceil_mode);
+  const Tensor out = allocate_image(self, extent, self.scalar_type());
+  const Tensor indices = allocate_image(self, extent, at::kLong);
+  max_pool(pooling, self, out, indices);
+  return {out, indices};
+}
+
+Tensor max_pool3d_with_indices_backward(const Tensor& grad_output, const Tensor& self,
+                                        IntArrayRef kernel_size, IntArrayRef stride,
+                                        IntArrayRef padding, IntArrayRef dilation, bool ceil_mode,
+                                        const Tensor& indices) {
+  const Pooling pooling = fixed_windows(3, kernel_size, stride, padding, dilation);
+  check_operand("grad_output", grad_output,
+                with_extent(self, pooled_extent(pooling, self, ceil_mode)), self.scalar_type());
+  const Tensor grad_input = allocate_gradient(self);
+  max_pool_backward(3, grad_output, indices, grad_input);
+  return grad_input;
+}
+
+void adaptive_max_pool2d(const Tensor& self, IntArrayRef /*output_size*/, const Tensor& out,
+                         const Tensor& indices) {
+  max_pool(adaptive_windows(2), self, out, indices);
+}
+
+void adaptive_max_pool3d(const Tensor& self, IntArrayRef /*output_size*/, const Tensor& out,
+                         const Tensor& indices) {
+  max_pool(adaptive_windows(3), self, out, indices);
+}
+
+void adaptive_max_pool2d_backward(const Tensor& grad_output, const Tensor& /*self*/,
+                                  const Tensor& indices, const Tensor& grad_input) {
+  max_pool_backward(2, grad_output, indices, grad_input);
+}
+
+void adaptive_max_pool3d_backward(const Tensor& grad_output, const Tensor& /*self*/,
+                                  const Tensor& indices, const Tensor& grad_input) {
+  max_pool_backward(3, grad_output, indices, grad_input);
+}
+
+void avg_pool2d(const Tensor& self, int64_t kernel_h, int64_t kernel_w, int64_t stride_h,
+                int64_t stride_w, int64_t padding_h, int64_t padding_w, bool /*ceil_mode*/,
+                bool count_include_pad, std::optional<int64_t> divisor, const Tensor& out) {
+  average_pool(fixed_windows(2, {kernel_h, kernel_w}, {stride_h, stride_w}, {padding_h, padding_w}),
+               count_include_pad, divisor, false, out, self);
+}
+
+void avg_pool3d(const Tensor& self, IntArrayRef kernel_size, IntArrayRef stride,
+                IntArrayRef padding, bool /*ceil_mode*/, bool count_include_pad,
+                std::optional<int64_t> divisor, const Tensor& out) {
+  average_pool(fixed_windows(3, kernel_size, stride, padding), count_include_pad, divisor, false,
+               out, self);
+}
+
+void avg_pool2d_backward(const Tensor& grad_output, const Tensor& self, IntArrayRef kernel_size,
+                         IntArrayRef stride, IntArrayRef padding, bool /*ceil_mode*/,
+                         bool count_include_pad, std::optional<int64_t> divisor,
+                         const Tensor& grad_input) {
+  check_gradient(2, grad_output, self);
+  average_pool(fixed_windows(2, kernel_size, stride, padding), count_include_pad, divisor, true,
+               grad_input, grad_output);
+}
+
+void avg_pool3d_backward(const Tensor& grad_output, const Tensor& self, IntArrayRef kernel_size,
+                         IntArrayRef stride, IntArrayRef padding, bool /*ceil_mode*/,
+                         bool count_include_pad, std::optional<int64_t> divisor,
+                         const Tensor& grad_input) {
+  check_gradient(3, grad_output, self);
+  average_pool(fixed_windows(3, kernel_size, stride, padding), count_include_pad, divisor, true,
+               grad_input, grad_output);
+}
+
+Tensor _adaptive_avg_pool2d(const Tensor& self, IntArrayRef output_size) {
+  return adaptive_average(2, self, output_size);
+}
+
+Tensor _adaptive_avg_pool3d(const Tensor& self, IntArrayRef output_size) {
+  return adaptive_average(3, self, output_size);
+}
+
+Tensor _adaptive_avg_pool2d_backward(const Tensor& grad_output, const Tensor& self) {
+  return adaptive_average_backward(2, grad_output, self);
+}
+
+Tensor _adaptive_avg_pool3d_backward(const Tensor& grad_output, const Tensor& self) {
+  return adaptive_average_backward(3, grad_output, self);
+}
+
+}  // namespace mapdev::ops
