@@ -21,3 +21,13 @@ ops:
   - {op: [mm, bmm, addmm, baddbmm, addbmm], tier: kernel, kernel: Gemm, dtypes: numeric}
   - {op: [addmv, dot, vdot], tier: kernel, kernel: Gemm, dtypes: numeric}
   - {op: _addmm_activation, tier: kernel, kernel: Gemm, dtypes: real}
+
+  # Attention
+  - op: _scaled_dot_product_fused_attention_overrideable
+    tier: kernel
+    kernel: Attention
+    dtypes: floating
+  - op: _scaled_dot_product_fused_attention_overrideable_backward
+    tier: kernel
+    kernel: AttentionBackward
+    dtypes: floating
