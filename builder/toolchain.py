@@ -55,7 +55,8 @@ class Toolchain:
             raise BuildError("ninja is missing: pip install ninja")
         # Finding torch without importing it saves each build two seconds.
         spec = importlib.util.find_spec("torch")
-        assert spec is not None and spec.origin is not None
+        if spec is None or spec.origin is None:
+            raise BuildError("PyTorch is missing: pip install torch==2.13.0")
         return cls(compiler, ninja, Path(spec.origin).parent, torch_version(), _choose_isas())
 
     @property

@@ -17,11 +17,12 @@ def render(ops: list[Op]) -> dict[str, str]:
 
 
 def _render_family(family: str, ops: list[Op]) -> str:
-    borrowed = {op.function.root_name for op in ops if op.structured or op.route is Route.REUSE}
+    wrapped = [op for op in ops if op.route is not Route.HOST]
+    borrowed = {op.function.root_name for op in wrapped if op.structured or op.route is Route.REUSE}
     includes = "".join(f"#include <ATen/ops/{name}_native.h>\n" for name in sorted(borrowed))
     ours = [op for op in ops if op.route in (Route.FRONT_END, Route.DERIVED)]
     declarations = "".join(f"{line}\n" for line in dict.fromkeys(map(front_end_declaration, ours)))
-    wrappers = "".join(f"{wrapper(op)}\n" for op in ops if op.route is not Route.HOST)
+    wrappers = "".join(f"{wrapper(op)}\n" for op in wrapped)
     impls = "".join(f'  m.impl("{op.name}", {_registered(op)});\n' for op in ops)
     unlisted = f"TORCH_LIBRARY_IMPL(_, PrivateUse1, m) {{ m.fallback({_FALLBACK}); }}\n\n"
     return (

@@ -176,6 +176,8 @@ def _plain_body(op: Op) -> list[str]:
     assert op.functional is not None
     arguments = ", ".join(a.name for a in _signature(op.functional).arguments())
     lines.append(f"const auto computed = ops::{op.target}({arguments});")
+    if f.func.kind() is SchemaKind.inplace:
+        return [*lines, "return self.copy_(computed);"]
     for i, out in enumerate(given):
         lines.append(
             f"copy_result({out}, {f'std::get<{i}>(computed)' if given[1:] else 'computed'});"

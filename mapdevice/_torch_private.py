@@ -1,6 +1,7 @@
 """Every use of PyTorch's private Python API, and every patch, with the reason for each."""
 
 import functools
+from collections.abc import Callable
 from types import ModuleType
 
 import torch
@@ -13,7 +14,7 @@ def register_device_module(name: str, module: ModuleType) -> None:
 
 def stream_from_id(cls: type[torch.Stream], device: int, stream_id: int) -> torch.Stream:
     """torch.Stream wraps an existing stream only by the number of its device type."""
-    device_type = int(torch._C._autograd.DeviceType.PrivateUse1)
+    device_type = torch._C._autograd.DeviceType.PrivateUse1.value
     return torch.Stream.__new__(
         cls, stream_id=stream_id, device_index=device, device_type=device_type
     )
@@ -28,7 +29,7 @@ def _patch_byteswap() -> None:
 
     torch.load calls it for a file from a machine of the other byte order.
     """
-    original = torch.UntypedStorage.byteswap
+    original: Callable[..., None] = torch.UntypedStorage.byteswap
 
     @functools.wraps(original)
     def byteswap(self: torch.UntypedStorage, dtype: torch.dtype) -> None:
@@ -39,4 +40,4 @@ def _patch_byteswap() -> None:
         original(on_host, dtype)
         self.copy_(on_host)
 
-    torch.UntypedStorage.byteswap = byteswap  # type: ignore[method-assign]
+    torch.UntypedStorage.byteswap = byteswap  # type: ignore[assignment, method-assign]

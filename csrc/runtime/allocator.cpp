@@ -45,6 +45,11 @@ class Allocator final : public c10::DeviceAllocator {
     copy_bytes(target, source, bytes);
   }
 
+  // Copy-on-write asks this before it wraps a pointer.
+  bool is_simple_data_ptr(const c10::DataPtr& data) const override {
+    return !data || data.get_deleter() == free_block;
+  }
+
   void recordStream(const c10::DataPtr& data, c10::Stream stream) override {
     // By address, so that it also finds the block behind a tensor from DLPack.
     block_cache(data.device().index()).record_stream(device_ptr(data.get()), queue_of(stream));

@@ -122,7 +122,7 @@ _is_in_bad_fork = _C.in_bad_fork
 
 
 def __getattr__(name: str) -> bool:
-    # Checkpointing saves the RNG state only if this attribute is true, and C++ can start the driver.
+    # Checkpointing saves the RNG state only if this is true. It is computed, as C++ can change it.
     if name == "_initialized":
         return is_initialized()
     raise AttributeError(f"module 'torch.mapdev' has no attribute {name!r}")

@@ -1,4 +1,4 @@
-"""Streams and events. The work is done by torch.Stream and torch.Event, through our device guard."""
+"""Streams and events. torch.Stream and torch.Event do the work, through our device guard."""
 
 from typing import Any, cast
 
@@ -39,25 +39,27 @@ class Stream(torch.Stream):
         """Return the least and the greatest priority."""
         return 0, -1
 
-    def record_event(self, event: torch.Event | None = None) -> torch.Event:
-        """Record `event`, or a new one, on this stream and return it."""
-        event = Event() if event is None else event
-        event.record(self)
-        return event
-
     def __repr__(self) -> str:
         return f"<torch.mapdev.Stream device={self.device} stream_id={self.stream_id}>"
 
 
-class Event(torch.Event):
-    """A point in a stream, which the host or another stream can wait for."""
+class _EventType(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, torch.Event) and instance.device.type == "mapdev"
+
+
+class Event(torch.Event, metaclass=_EventType):
+    """A point in a stream, which the host or another stream can wait for.
+
+    The objects are plain torch.Events, because elapsed_time and record_event refuse a subclass.
+    """
 
     def __new__(
         cls, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False
     ) -> "Event":
         if interprocess:
             raise NotImplementedError("mapdev events cannot be shared between processes")
-        return super().__new__(cls, "mapdev", enable_timing=enable_timing, blocking=blocking)
+        return cast(Event, torch.Event("mapdev", enable_timing=enable_timing, blocking=blocking))
 
 
 def _wrap(device: int, stream_id: int) -> Stream:

@@ -9,7 +9,8 @@ namespace {
 template <class T>
 void conjugate(T* buffer, int64_t stride, int64_t rows, int64_t columns) {
   if constexpr (Complex<T>) {
-    for (T* row = buffer; row < buffer + rows * stride; row += stride) {
+    for (int64_t i = 0; i < rows; ++i) {
+      T* row = buffer + i * stride;
       std::transform(row, row + columns, row, [](T z) { return std::conj(z); });
     }
   }

@@ -48,7 +48,7 @@ inline void check_dtype(const char* op, ScalarType dtype, uint64_t supported) {
                               dtype, "'");
 }
 
-// Makes an `out=` or in-place form from the functional one.
+// Makes an `out=` form from the functional one.
 const Tensor& copy_result(const Tensor& out, const Tensor& result);
 
 enum class Variant { Functional, InPlace, Out };
