@@ -6,9 +6,23 @@ import torch
 import mapdevice  # noqa: F401
 
 
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="run the slow tests, and whole suites")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: takes minutes, so it runs only with --full")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--full"):
+        config.hook.pytest_deselected(items=[item for item in items if "slow" in item.keywords])
+        items[:] = [item for item in items if "slow" not in item.keywords]
+
+
 @pytest.fixture(autouse=True)
 def clean_device(monkeypatch):
-    """Forbid the fallback, seed every generator, and blame a late error on the test that made it."""
+    """Forbid the fallback, seed the generators, and blame a late error on the right test."""
     monkeypatch.setenv("MAPDEV_FALLBACK", os.environ.get("MAPDEV_FALLBACK", "error"))
     torch.manual_seed(0)
     yield

@@ -4,10 +4,12 @@ import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+ROOT = Path(__file__).resolve().parent.parent
 FLOATS = [torch.float32, torch.float64, torch.bfloat16, torch.float16]
 INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
 COMPLEX = [torch.complex64, torch.complex128]
@@ -62,7 +64,7 @@ def keep_busy(device="mapdev"):
     """Queue a few tenths of a second of work, so that whatever is queued next runs late."""
     a = torch.ones(1024, 1024, device=device)
     out = torch.empty_like(a)
-    for _ in range(4 * torch.get_num_threads()):
+    for _ in range(8 * torch.get_num_threads()):
         torch.mm(a, a, out=out)
 
 
@@ -72,6 +74,7 @@ def run_python(code, *, prelude="import torch, mapdevice", check=True, timeout=1
     result = subprocess.run(
         [sys.executable, "-c", f"{prelude}\n{textwrap.dedent(code)}"],
         env=inherited | environment,
+        cwd=ROOT,
         capture_output=True,
         text=True,
         timeout=timeout,

@@ -1,0 +1,362 @@
+// The driver's own tests. They use no PyTorch, so that test_driver.py can run them under the
+// sanitizers. Each runs in a process of its own: driver_test NAME.
+#include "driver/driver.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <functional>
+#include <map>
+#include <numeric>
+#include <random>
+#include <set>
+
+#include "driver/event.h"
+#include "driver/host_wait.h"
+#include "driver/settings.h"
+#include "driver/thread_pool.h"
+
+#define CHECK(condition)                                                  \
+  if (!(condition)) {                                                     \
+    std::fprintf(stderr, "line %d: %s is false\n", __LINE__, #condition); \
+    std::_Exit(1);                                                        \
+  }
+
+#define TEST(name)                                   \
+  void name();                                       \
+  const bool name##_added = (tests()[#name] = name); \
+  void name()
+
+namespace mapdev::driver {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::map<std::string, void (*)()>& tests() {
+  static std::map<std::string, void (*)()> all;
+  return all;
+}
+
+// Queues a lambda whose captures are plain data, as the arguments of a kernel.
+template <class Body>
+void submit(Stream& queue, Body body, int threads = 1) {
+  static_assert(std::is_trivially_copyable_v<Body>);
+  static constexpr Kernel kKernel{"Test", [](const Launch& l) { l.args_as<Body>()[0](); }};
+  queue.launch({&kKernel, "test::op", 0, threads, {}, std::as_bytes(std::span(&body, 1))});
+}
+
+template <class Body>
+void for_each_chunk(int64_t chunks, Body body) {
+  parallel_for(chunks, [](void* it, int64_t chunk) { (*static_cast<Body*>(it))(chunk); }, &body);
+}
+
+// Holds a stream up until it is opened.
+struct Gate {
+  std::atomic<bool> open = false;
+
+  void hold(Stream& queue) {
+    submit(queue, [this] {
+      while (!open) std::this_thread::sleep_for(100us);
+    });
+  }
+};
+
+template <class Error, class Body>
+std::optional<Error> caught(Body body) {
+  try {
+    body();
+  } catch (const Error& error) {
+    return error;
+  }
+  return std::nullopt;
+}
+
+// The wait status of a child that runs `body`.
+int in_child(const std::function<bool()>& body) {
+  const pid_t child = fork();
+  if (child == 0) std::_Exit(body() ? 0 : 1);
+  int status = 0;
+  waitpid(child, &status, 0);
+  return status;
+}
+
+TEST(commands_run_in_order_as_the_ring_wraps) {
+  std::vector<int> seen, expected(5 * Stream::kCapacity);
+  std::iota(expected.begin(), expected.end(), 0);
+  for (const int i : expected) submit(stream(0, 0), [&seen, i] { seen.push_back(i); });
+  stream(0, 0).synchronize();
+  CHECK(seen == expected);
+}
+
+TEST(threads_share_a_stream) {
+  std::vector<int> next(4, 0);
+  std::vector<std::thread> threads;
+  for (int& own : next) {
+    threads.emplace_back([&own] {
+      for (int i = 0; i < 3000; ++i) {
+        submit(stream(0, 0), [&own, i] { CHECK(own++ == i); });
+        if (i % 500 == 0) stream(0, 0).synchronize();
+      }
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+  stream(0, 0).synchronize();
+  CHECK(next == std::vector<int>(4, 3000));
+}
+
+TEST(a_full_queue_blocks_the_host) {
+  Gate gate;
+  gate.hold(stream(0, 0));
+  std::atomic<uint64_t> queued = 1;
+  std::thread host([&] {
+    for (; queued < 2 * Stream::kCapacity; ++queued) submit(stream(0, 0), [] {});
+  });
+  while (queued < Stream::kCapacity) std::this_thread::yield();
+  std::this_thread::sleep_for(50ms);
+  CHECK(queued == Stream::kCapacity);
+  gate.open = true;
+  host.join();
+  stream(0, 0).synchronize();
+}
+
+TEST(a_record_owns_its_shapes_and_values) {
+  static constexpr Kernel kKernel{
+      "Test", [](const Launch& launch) {
+        for (const Operand& operand : launch.operands) {
+          CHECK(operand.size(0) == 1 && operand.stride(0) == 7 && *operand.data<double>() == 2.5);
+        }
+      }};
+  Gate gate;
+  gate.hold(stream(0, 0));
+  for (const size_t count : {1, 3000}) {
+    int64_t size = 1, stride = 7;
+    double value = 2.5;
+    const Operand operand{
+        reinterpret_cast<std::byte*>(&value), &size, &stride, 1, DType::Double, 8, Access::Value};
+    stream(0, 0).launch({&kKernel, "test::op", 0, 1, std::vector<Operand>(count, operand), {}});
+    size = stride = value = -1;
+  }
+  gate.open = true;
+  stream(0, 0).synchronize();
+}
+
+TEST(an_event_orders_two_streams_and_not_the_host) {
+  Stream &producer = stream(0, 1), &consumer = stream(1, 2);
+  int value = 0, seen = 0;
+  Gate first, second;
+  first.hold(producer);
+  submit(producer, [&] { value = 42; });
+  {
+    Event event(false);
+    event.record(producer);
+    consumer.wait_for(event.mark());
+    // Neither a later record nor the event's end may move that wait.
+    second.hold(producer);
+    event.record(producer);
+  }
+  submit(consumer, [&] { seen = value; });
+  std::this_thread::sleep_for(20ms);
+  CHECK(!consumer.mark().reached());
+  first.open = true;
+  consumer.synchronize();
+  CHECK(seen == 42);
+  second.open = true;
+  producer.synchronize();
+}
+
+TEST(events_time_the_work_between_them) {
+  Event start(true), end(true), untimed(false);
+  Gate gate;
+  start.record(stream(0, 0));
+  gate.hold(stream(0, 0));
+  submit(stream(0, 0), [] { std::this_thread::sleep_for(20ms); });
+  end.record(stream(0, 0));
+  untimed.record(stream(0, 0));
+  CHECK(caught<std::runtime_error>([&] { start.milliseconds_until(end); }));
+  gate.open = true;
+  end.mark().synchronize();
+  CHECK(start.milliseconds_until(end) >= 20);
+  CHECK(caught<std::runtime_error>([&] { start.milliseconds_until(untimed); }));
+}
+
+TEST(the_first_error_is_raised_once_and_the_stream_goes_on) {
+  Stream& queue = stream(0, 0);
+  bool ran = false;
+  const Mark before = queue.mark();
+  submit(queue, [] { throw std::out_of_range("first"); });
+  submit(queue, [] { throw std::runtime_error("second"); });
+  submit(queue, [&] { ran = true; });
+  queue.mark().wait();
+  before.synchronize();
+  const auto error = caught<KernelError>([&] { queue.synchronize(); });
+  CHECK(error && error->bad_index && error->what() == std::string("test::op: first") && ran);
+  queue.synchronize();
+}
+
+TEST(a_waiting_stream_inherits_an_error) {
+  submit(stream(0, 1), [] { throw std::runtime_error("upstream"); });
+  stream(0, 2).wait_for(stream(0, 1).mark());
+  const auto error = caught<KernelError>([] { stream(0, 2).synchronize(); });
+  CHECK(error && !error->bad_index);
+  stream(0, 1).synchronize();
+}
+
+TEST(streams_share_the_pool_and_each_chunk_runs_once) {
+  std::vector<std::vector<int>> counts(3, std::vector<int>(257));
+  for (int round = 0; round < 200; ++round) {
+    for (int s = 0; s < 3; ++s) {
+      int* count = counts[s].data();
+      submit(
+          stream(0, s), [count] { for_each_chunk(257, [&](int64_t i) { ++count[i]; }); },
+          1 + (round + s) % 6);
+    }
+  }
+  for (int s = 0; s < 3; ++s) {
+    stream(0, s).synchronize();
+    CHECK(counts[s] == std::vector<int>(257, 200));
+  }
+}
+
+TEST(a_launch_gets_the_threads_it_asks_for) {
+  for (const int threads : {4, 2}) {
+    std::mutex mutex;
+    std::set<std::thread::id> seen;
+    std::atomic<int> arrived = 0;
+    const auto chunk = [&](int64_t) {
+      CHECK(parallel_width() == 1);
+      ++arrived;
+      while (arrived < threads) std::this_thread::yield();
+      std::this_thread::sleep_for(1ms);
+      const std::lock_guard lock(mutex);
+      seen.insert(std::this_thread::get_id());
+    };
+    submit(stream(0, 0), [&] { for_each_chunk(32, chunk); }, threads);
+    stream(0, 0).synchronize();
+    CHECK(seen.size() == static_cast<size_t>(threads));
+  }
+}
+
+TEST(an_error_crosses_from_a_helper_to_the_host) {
+  const auto kernel = [] {
+    const auto owner = std::this_thread::get_id();
+    std::atomic<bool> thrown = false;
+    for_each_chunk(2, [&](int64_t) {
+      if (std::this_thread::get_id() != owner) {
+        thrown = true;
+        throw std::out_of_range("helper");
+      }
+      while (!thrown) std::this_thread::yield();
+    });
+  };
+  submit(stream(0, 0), kernel, 2);
+  const auto error = caught<KernelError>([] { stream(0, 0).synchronize(); });
+  CHECK(error && error->what() == std::string("test::op: helper"));
+}
+
+TEST(a_hook_can_abandon_a_wait) {
+  static std::atomic<int> asleep = 0;
+  set_wait_hooks({[] { return ++asleep, static_cast<void*>(&asleep); }, [](void*) { --asleep; },
+                  [] { throw std::domain_error("interrupted"); }});
+  Gate gate;
+  gate.hold(stream(0, 0));
+  CHECK(caught<std::domain_error>([] { stream(0, 0).synchronize(); }) && asleep == 0);
+  set_wait_hooks({});
+  gate.open = true;
+  stream(0, 0).synchronize();
+}
+
+TEST(segments_never_overlap_and_all_come_back) {
+  constexpr size_t kCapacity = 32 * Memory::kGranule;
+  Memory arena(2, kCapacity);
+  std::mt19937 random(0);
+  std::map<DevicePtr, size_t> live;
+  size_t used = 0;
+  for (int step = 0; step < 500; ++step) {
+    const size_t bytes = (1 + random() % 6) * Memory::kGranule;
+    const auto segment = arena.allocate(1, bytes);
+    CHECK(segment.has_value() == (used + bytes <= kCapacity));
+    if (segment) {
+      CHECK(arena.device_of(*segment) == 1 && arena.device_of(*segment + (bytes - 1)) == 1);
+      arena.translate(*segment)[bytes - 1] = std::byte{1};
+      const auto it = live.emplace(*segment, bytes).first;
+      CHECK(std::next(it) == live.end() || *segment + bytes <= std::next(it)->first);
+      CHECK(it == live.begin() || std::prev(it)->first + std::prev(it)->second <= *segment);
+      used += bytes;
+    } else {
+      const auto victim = std::next(live.begin(), random() % live.size());
+      arena.free(victim->first, victim->second);
+      used -= victim->second;
+      live.erase(victim);
+    }
+    CHECK(arena.used(1) == used && arena.used(0) == 0);
+  }
+  for (const auto& [segment, bytes] : live) arena.free(segment, bytes);
+  CHECK(arena.allocate(1, kCapacity) &&
+        !arena.device_of(DevicePtr{reinterpret_cast<uintptr_t>(&used)}));
+}
+
+TEST(the_host_cannot_read_a_device_address) {
+  const DevicePtr segment = *memory().allocate(0, Memory::kGranule);
+  // The kernel reports an unreadable buffer, where a load would end the process.
+  int ends[2];
+  CHECK(pipe(ends) == 0);
+  CHECK(write(ends[1], memory().translate(segment), 1) == 1);
+  CHECK(write(ends[1], reinterpret_cast<void*>(segment), 1) == -1 && errno == EFAULT);
+}
+
+TEST(a_fork_is_bad_only_after_the_start) {
+  CHECK(in_child([] { return !started() && memory().allocate(0, Memory::kGranule); }) == 0);
+  start();
+  CHECK(in_child(
+            [] { return in_bad_fork() && caught<std::runtime_error>([] { stream(0, 0); }); }) == 0);
+  CHECK(!in_bad_fork());
+}
+
+TEST(the_process_exits_with_work_queued) {
+  for (int i = 0; i < 1000; ++i) {
+    submit(
+        stream(0, 0), [] { for_each_chunk(4, [](int64_t) { std::this_thread::sleep_for(1s); }); },
+        2);
+  }
+  CHECK(!stream(0, 0).mark().reached());
+}
+
+TEST(sizes_are_parsed_and_printed) {
+  CHECK(parse_size("8GiB") == size_t{8} << 30 && parse_size("512mb") == 512'000'000);
+  CHECK(parse_size("1.5 KIB") == 1536 && parse_size("77") == 77);
+  for (const char* bad :
+       {"", "GiB", "-1GB", "8G", "1,5GB", "nan", "inf", "1e99", "99999999999TiB"}) {
+    CHECK(!parse_size(bad));
+  }
+  CHECK(format_size(1023) == "1023 bytes" && format_size(size_t{3} << 29) == "1.50 GiB");
+  CHECK(format_size(SIZE_MAX) == "16.00 EiB");
+}
+
+// Faults that a working sanitizer must report.
+
+TEST(planted_race) {
+  static int value;
+  // Relaxed, so that the two writes follow each other in time and yet nothing orders them.
+  static std::atomic<bool> written;
+  submit(stream(0, 1), [] { ++value, written.store(true, std::memory_order_relaxed); });
+  while (!written.load(std::memory_order_relaxed)) std::this_thread::yield();
+  ++value;
+}
+
+TEST(planted_use_after_free) {
+  Gate gate;
+  gate.hold(stream(0, 0));
+  auto value = std::make_unique<int>();
+  submit(stream(0, 0), [raw = value.get()] { ++*raw; });
+  value.reset();
+  gate.open = true;
+  stream(0, 0).synchronize();
+}
+
+}  // namespace
+}  // namespace mapdev::driver
+
+int main(int, char** arguments) { mapdev::driver::tests().at(arguments[1])(); }

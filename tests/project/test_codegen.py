@@ -1,0 +1,234 @@
+"""The generator, on a small project of its own. EXPECTTEST_ACCEPT=1 rewrites the snapshots."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+from expecttest import assert_expected_inline
+
+import codegen
+from support import ROOT
+
+SOURCES = {
+    "kernels/pointwise/activation.h": "struct Softplus {\n};\nstruct Less {\n};\n",
+    "kernels/gemm/gemm.cpp": "void run(const Gemm& args, Operands operands) {}\n",
+    "ops/linalg/matmul.cpp": (
+        "namespace {\nvoid bmm() {}\n}  // namespace\nvoid mm(...) {}\nTensor dot(...) {}\n"
+        "Tensor addbmm(...) {}\n"
+    ),
+}
+GOOD = "  - {op: mm, tier: kernel, kernel: Gemm, dtypes: numeric}"
+
+
+@pytest.fixture
+def generate(tmp_path):
+    for name, text in SOURCES.items():
+        (tmp_path / "csrc" / name).parent.mkdir(parents=True)
+        (tmp_path / "csrc" / name).write_text(text)
+
+    def run(*entries, header="version: 1\nops:", encoding="utf-8", newline="\n"):
+        text = "\n".join([header, *entries]) + "\n"
+        (tmp_path / "ops.yaml").write_text(text, encoding=encoding, newline=newline)
+        return codegen.generate(tmp_path)
+
+    return run
+
+
+def function(text, name):
+    return re.search(rf"^[^\n]* {name}\(.*?^}}$", text, re.MULTILINE | re.DOTALL)[0]
+
+
+def test_a_structured_pointwise_op_needs_only_its_functor(generate):
+    files = generate("  - {op: softplus, tier: kernel, kernel: Softplus, dtypes: floating}")
+    assert_expected_inline(
+        function(files["ops/pointwise.cpp"], "wrap_softplus"),
+        """\
+at::Tensor wrap_softplus(const at::Tensor & self, const at::Scalar & beta, const at::Scalar & threshold) {
+  const runtime::OpScope scope("aten::softplus", device_among(self));
+  Structured<at::meta::structured_softplus> op(Variant::Functional, {});
+  op.meta(self, beta, threshold);
+  check_dtype("softplus", op.common_dtype(), kFloating);
+  launch_pointwise<struct Softplus>(op, {at::Scalar(beta), at::Scalar(threshold)});
+  return op.outputs.finish(0);
+}""",
+    )
+    assert_expected_inline(
+        files["kernels/pointwise_activation.cpp"],
+        """\
+// Generated from ops.yaml. Do not edit.
+#include "kernels/engine/pointwise.h"
+#include "kernels/pointwise/activation.h"
+
+namespace mapdev::kernels {
+
+void runSoftplus(const Launch& launch) { pointwise<Softplus, float, double>(launch); }
+
+}  // namespace mapdev::kernels
+""",
+    )
+
+
+def test_an_unstructured_pointwise_op_gets_an_iterator(generate):
+    files = generate("  - {op: isnan, tier: kernel, kernel: Less, dtypes: all, result: bool}")
+    assert_expected_inline(
+        function(files["ops/pointwise.cpp"], "wrap_isnan"),
+        """\
+at::Tensor wrap_isnan(const at::Tensor & self) {
+  const runtime::OpScope scope("aten::isnan", device_among(self));
+  const auto iter = pointwise_iterator(Result::Bool, at::Tensor(), {self});
+  launch_pointwise<struct Less>(iter, {});
+  return iter.output();
+}""",
+    )
+
+
+def test_a_front_end_serves_every_form(generate):
+    files = generate(GOOD, "  - {op: addbmm, tier: kernel, kernel: Gemm, dtypes: real}")
+    assert_expected_inline(
+        function(files["ops/linalg.cpp"], "wrap_mm_out"),
+        """\
+at::Tensor & wrap_mm_out(const at::Tensor & self, const at::Tensor & mat2, at::Tensor & out) {
+  const runtime::OpScope scope("aten::mm.out", device_among(self, mat2, out));
+  std::optional<at::Device> common;
+  c10::impl::check_and_update_common_device(common, self, "mm.out", "self");
+  c10::impl::check_and_update_common_device(common, mat2, "mm.out", "mat2");
+  c10::impl::check_and_update_common_device(common, out, "mm.out", "out");
+  Structured<at::meta::structured_mm> op(Variant::Out, {out});
+  op.meta(self, mat2);
+  check_dtype("mm", self.scalar_type(), kComplex | kFloating | kIntegral);
+  ops::mm(self, mat2, op.maybe_get_output(0));
+  op.outputs.finish(0);
+  return out;
+}""",
+    )
+    assert_expected_inline(
+        function(files["ops/linalg.cpp"], "wrap_addbmm_"),
+        """\
+at::Tensor & wrap_addbmm_(at::Tensor & self, const at::Tensor & batch1, const at::Tensor & batch2, const at::Scalar & beta, const at::Scalar & alpha) {
+  const runtime::OpScope scope("aten::addbmm_", device_among(self, batch1, batch2));
+  std::optional<at::Device> common;
+  c10::impl::check_and_update_common_device(common, self, "addbmm_", "self");
+  c10::impl::check_and_update_common_device(common, batch1, "addbmm_", "batch1");
+  c10::impl::check_and_update_common_device(common, batch2, "addbmm_", "batch2");
+  check_dtype("addbmm", self.scalar_type(), kFloating | kIntegral);
+  const auto computed = ops::addbmm(self, batch1, batch2, beta, alpha);
+  return self.copy_(computed);
+}""",
+    )
+
+
+def test_one_edit_sends_an_op_to_the_host(generate):
+    files = generate("  - {op: mm, tier: host, reason: suspect, kernel: Gemm, dtypes: numeric}")
+    assert_expected_inline(
+        files["ops/host.cpp"],
+        """\
+// Generated from ops.yaml. Do not edit.
+#include <torch/library.h>
+
+#include "ops/support/wrapper.h"
+#include "runtime/fallback.h"
+
+namespace mapdev::ops {
+
+
+namespace {
+
+TORCH_LIBRARY_IMPL(_, PrivateUse1, m) { m.fallback(torch::CppFunction::makeFromBoxedFunction<&runtime::host_fallback>()); }
+
+TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
+  m.impl("mm", torch::CppFunction::makeFromBoxedFunction<&runtime::host_fallback>());
+  m.impl("mm.out", torch::CppFunction::makeFromBoxedFunction<&runtime::host_fallback>());
+}
+
+}  // namespace
+}  // namespace mapdev::ops
+""",
+    )
+    assert json.loads(files["ops.json"])["ops"]["aten::mm.out"]["reason"] == "suspect"
+
+
+def test_each_mistake_is_reported_with_its_line(generate):
+    def message(*lines, **options):
+        with pytest.raises(codegen.OpListError) as caught:
+            generate(*lines, **options)
+        return str(caught.value)
+
+    entries = [
+        "{op: softplsu, tier: runtime}",
+        "{op: add, tier: runtime}",
+        "{op: mm, tier: host, reason: slow}",
+        "{op: mm.out, tier: host, reason: slow}",
+        "op:\n      - dot\n      - dot\n    tier: composite",
+        "{op: softplus, tier: kernel, kernel: SoftPlus, dtypes: floating}",
+        "{op: softplus, tier: kernel, dtypes: floating}",
+        "{op: bmm, tier: kernel, kernel: Gemm, dtypes: floating}",
+        "{op: linear, tier: composite}",
+        "{op: bmm, tier: composite, reuse: true}",
+        "{op: dot, tier: composite, kernel: Gemm}",
+        "{op: dot, tier: host}",
+        "{op: dot, tier: fast}",
+        "{op: dot, tier: composite, dtypes: [floating, float]}",
+        "{op: dot, tier: composite, dtype: floating}",
+        "{op: dot, tier: composite, tier: host}",
+        "{op: dot, tier: composite, waits: maybe}",
+        "{op: [], tier: composite}",
+        "{op: dot, tier: composite",
+        "dot",
+    ]
+    messages = [message(GOOD, f"  - {entry}") for entry in entries]
+    messages += [
+        message(GOOD, header="version: 2\nops:"),
+        message(GOOD, header="ops:"),
+        message(header=""),
+        message(GOOD, "  # café", encoding="cp1252"),
+    ]
+    assert_expected_inline(
+        "\n".join(messages),
+        """\
+ops.yaml:4: unknown op 'softplsu'. Did you mean softplus or softplus.out?
+ops.yaml:4: add needs an overload: add.Tensor, add.out, add.Scalar, add.Scalar_out.
+ops.yaml:4: mm is already decided by 'mm' at ops.yaml:3.
+ops.yaml:4: mm is already decided by 'mm' at ops.yaml:3.
+ops.yaml:6: dot is already decided by 'dot' at ops.yaml:5.
+ops.yaml:4: unknown kernel 'SoftPlus'. Did you mean Softplus? Define `struct SoftPlus` in csrc/kernels/pointwise, or `void run(const SoftPlus&, Operands)` in another folder of csrc/kernels.
+ops.yaml:4: an op in the kernel tier needs the key 'kernel'.
+ops.yaml:4: bmm has no front end. Define `bmm` in a folder of csrc/ops.
+ops.yaml:4: PyTorch builds linear and its gradient from other ops, and a kernel would remove that gradient. List those ops instead.
+ops.yaml:4: the CPU and CUDA share no front end for bmm to reuse.
+ops.yaml:4: an op in the composite tier has no kernel.
+ops.yaml:4: an op in the host tier needs the key 'reason'.
+ops.yaml:4: unknown tier 'fast'. Use one of: runtime, kernel, composite, library, host.
+ops.yaml:4: unknown dtype set 'float'. Use one of: bool, integral, floating, complex, real, numeric, standard, all.
+ops.yaml:4: unknown key 'dtype'. Use one of: op, tier, kernel, dtypes, result, reuse, mixes_devices, waits, reason.
+ops.yaml:4: the key 'tier' is given twice.
+ops.yaml:4: unknown flag 'maybe'. Use one of: true, false.
+ops.yaml:4: expected a single value.
+ops.yaml:4: not valid YAML: while parsing a flow mapping, expected ',' or '}', but got '<stream end>'.
+ops.yaml:4: expected a mapping with the keys op and tier.
+ops.yaml:1: this build reads version 1 of the format, not '2'.
+ops.yaml:1: the key 'version' is missing.
+ops.yaml:1: the file is empty.
+ops.yaml:4: not readable as text: invalid continuation byte. Save it as UTF-8.""",
+    )
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_on_windows_reads_the_same(generate, encoding):
+    assert generate(GOOD, encoding=encoding, newline="\r\n") == generate(GOOD)
+
+
+def test_a_mistake_stops_the_build(tmp_path):
+    for folder in ("builder", "codegen", "csrc"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    lines = [*(ROOT / "ops.yaml").read_text().splitlines(), "  - {op: no_such_op, tier: runtime}"]
+    (tmp_path / "ops.yaml").write_text("\n".join(lines))
+    command = [sys.executable, "-m", "builder"]
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert result.returncode == 1
+    assert result.stderr.startswith(f"error: ops.yaml:{len(lines)}: unknown op 'no_such_op'.")
+    assert not (tmp_path / "build").exists()

@@ -1,0 +1,80 @@
+"""Each folder uses only what the architecture allows it."""
+
+import re
+
+import pytest
+
+from support import ROOT, run_python
+
+MAY_INCLUDE = {
+    "abi": set(),
+    "driver": {"abi"},
+    "kernels": {"abi"},
+    "runtime": {"abi", "driver", "kernels"},
+    "ops": {"abi", "driver", "kernels", "runtime"},
+    "python": {"abi", "driver", "runtime"},
+}
+TORCH = ("ATen/", "c10/", "torch/")
+
+
+def includes(folder):
+    for path in sorted((ROOT / "csrc" / folder).rglob("*.[ch]*")):
+        for bracket, header in re.findall(r'#include (["<])([^">]+)', path.read_text()):
+            yield path.relative_to(ROOT / "csrc").as_posix(), header, bracket == '"'
+
+
+def test_every_folder_has_a_rule():
+    assert {path.name for path in (ROOT / "csrc").iterdir()} == MAY_INCLUDE.keys()
+
+
+@pytest.mark.parametrize("folder", MAY_INCLUDE)
+def test_a_folder_includes_only_those_above_it(folder):
+    allowed = MAY_INCLUDE[folder] | {folder}
+    ours = [(file, header) for file, header, quoted in includes(folder) if quoted]
+    assert [(file, header) for file, header in ours if header.split("/")[0] not in allowed] == []
+
+
+def test_the_driver_and_the_kernels_know_no_pytorch():
+    files = {
+        file
+        for folder in ("abi", "driver", "kernels")
+        for file, header, _ in includes(folder)
+        if header.startswith(TORCH)
+    }
+    assert files == {"kernels/engine/types.h"}
+
+
+def test_the_plugin_sees_only_the_kernels_argument_structs():
+    used = {
+        header
+        for folder in ("runtime", "ops")
+        for _, header, _ in includes(folder)
+        if header.startswith("kernels/")
+    }
+    assert used
+    for file, header, quoted in includes("kernels"):
+        assert not (file in used and quoted) or header.startswith("abi/") or header in used, file
+
+
+def test_operating_system_calls_live_in_one_file():
+    system = re.compile(r"sys/|linux/|(unistd|pthread|dlfcn|signal|fcntl|sched)\.h")
+    files = {file for file, header, _ in includes("") if system.match(header)}
+    assert files == {"driver/os.cpp"}
+
+
+def test_private_python_api_lives_in_one_file():
+    files = [*ROOT.glob("mapdevice/**/*.py"), *ROOT.glob("mapdevice_tools/**/*.py")]
+    users = [
+        path.name for path in files if re.search(r"\btorch\.([\w.]*\.)?_[a-zA-Z]", path.read_text())
+    ]
+    assert users == ["_torch_private.py"]
+
+
+def test_the_tools_load_neither_torch_nor_the_device():
+    code = """
+        from mapdevice_tools import autoload, cli
+        autoload.autoload()
+        cli.main(["ops", "softplus"])
+        assert not {"torch", "mapdevice"} & sys.modules.keys()
+    """
+    assert "aten::softplus" in run_python(code, prelude="import sys").stdout
