@@ -1,0 +1,50 @@
+# Each target first sets up what it needs, in a virtual environment of its own.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+CXX_FILES = $(shell find csrc tests -name '*.cpp' -o -name '*.h')
+
+.PHONY: demo build test test-full bench lint format wheel clean
+
+demo: build
+	@$(BIN)/python examples/train_gpt.py
+
+# The libraries are built before pip is called, because pip would hide the progress.
+build: $(VENV)/.requirements-dev
+	@$(BIN)/python -m builder
+	@test $(BIN)/mapdevice -nt pyproject.toml || \
+		$(BIN)/python -m pip install --quiet --no-build-isolation --no-deps --editable .
+
+test: build
+	$(BIN)/python -m pytest
+
+test-full: build
+	$(BIN)/python -m pytest --full
+
+bench: build
+	$(BIN)/python -m benchmarks
+
+lint: $(VENV)/.requirements-dev $(VENV)/.requirements-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	$(BIN)/mypy
+
+format: $(VENV)/.requirements-lint
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+	@$(BIN)/clang-format -i $(CXX_FILES)
+
+# A wheel may travel to other processors, so it gets the kernels for all of them.
+wheel: $(VENV)/.requirements-dev
+	MAPDEV_BUILD_ISAS=all $(BIN)/python -m pip wheel --no-build-isolation --no-deps --wheel-dir dist .
+
+clean:
+	rm -rf build dist mapdevice.egg-info mapdevice/lib mapdevice/_C.*.so
+
+$(VENV)/.requirements-%: requirements-%.txt | $(BIN)/pip
+	$(BIN)/python -m pip install --requirement $<
+	@touch $@
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)

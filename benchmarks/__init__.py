@@ -1,0 +1,1 @@
+"""Speed, as ratios to the CPU backend in the same run: `python -m benchmarks`."""

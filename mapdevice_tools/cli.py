@@ -1,0 +1,29 @@
+"""The `mapdevice` command."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+from mapdevice_tools import _info, _ops
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="mapdevice", description="mapdev: an accelerator for PyTorch, made of software."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in (_info, _ops):
+        module.add_command(commands.add_parser)
+    options = parser.parse_args(arguments)
+    try:
+        status: int = options.run(options)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # As in `mapdevice ops | head`. Python would report it again when it closes stdout.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (ImportError, RuntimeError, ValueError) as error:
+        print(f"mapdevice: {error}", file=sys.stderr)
+        return 1
+    return status
