@@ -1,0 +1,140 @@
+#include "kernels/index/rearrange.h"
+
+#include <numeric>
+
+#include "kernels/copy/copy.h"
+#include "kernels/engine/parallel.h"
+#include "kernels/engine/scratch.h"
+#include "kernels/index/rows.h"
+
+namespace mapdev::kernels {
+
+void run(const Copy&, Operands);
+
+namespace {
+
+// Rows are cheapest to find in batches, but only Copy casts and transposes.
+void copy_any_layout(const Operand& target, const Operand& source) {
+  const Order order = Order::by_stride(target);
+  const bool has_rows = order.dims().empty() || source.stride(order.dims().back()) == 1;
+  if (has_rows && target.dtype == source.dtype) {
+    Rows(Rows::Direction::FromTable, source, target).move();
+  } else {
+    run(Copy{}, std::array{target, source});
+  }
+}
+
+template <class Word>
+void reverse_words(void* target, const void* last, int64_t count) {
+  Word* __restrict to = static_cast<Word*>(target);
+  const Word* __restrict from = static_cast<const Word*>(last);
+  for (int64_t i = 0; i < count; ++i) to[i] = from[-i];
+}
+
+// Copies rows that are contiguous on both sides, and run backwards in the source.
+void copy_reversed_rows(const Flat& to, const Flat& from, int item_size) {
+  const auto reverse = item_size == 1   ? reverse_words<uint8_t>
+                       : item_size == 2 ? reverse_words<uint16_t>
+                       : item_size == 4 ? reverse_words<uint32_t>
+                                        : reverse_words<uint64_t>;
+  const int64_t length = std::min(to.row_length(), from.row_length());
+  parallel_for(to.size(), 2 * kGrain, [&](int64_t begin, int64_t end) {
+    for (int64_t column = begin % length; begin < end; column = 0) {
+      const int64_t count = std::min(end - begin, length - column);
+      reverse(to.address(begin), from.address(begin), count);
+      begin += count;
+    }
+  });
+}
+
+}  // namespace
+
+void run(const Cat& args, Operands operands) {
+  const Operand& out = operands[0];
+  const Operands inputs = operands.subspan(1);
+  const int64_t count = inputs.size();
+  const Scratch<int64_t> starts(count);
+  for (int64_t i = 0, start = 0; i < count; start += inputs[i++].size(args.dim)) starts[i] = start;
+
+  const auto place = [&](int64_t i) {
+    Operand slot = out;
+    slot.sizes = inputs[i].sizes;
+    slot.bytes += starts[i] * out.stride(args.dim) * out.item_size;
+    copy_any_layout(slot, inputs[i]);
+  };
+  // A large input is shared among the threads, and a small one is left to one of them.
+  const auto is_large = [&](int64_t i) { return inputs[i].numel() > 4 * kGrain; };
+  int64_t small_elements = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    if (is_large(i)) {
+      place(i);
+    } else {
+      small_elements += inputs[i].numel();
+    }
+  }
+  parallel_for(count, grain_for(small_elements / count), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      if (!is_large(i)) place(i);
+    }
+  });
+}
+
+// A flip is a copy from a view with negative strides, which a tensor cannot have but a Flat can.
+void run(const Flip& args, Operands operands) {
+  const Operand& out = operands[0];
+  Operand reversed = operands[1];
+  int64_t strides[kMaxDims];
+  for (int dim = 0; dim < out.ndim; ++dim) {
+    strides[dim] = reversed.stride(dim);
+    if (args.dims >> dim & 1) {
+      reversed.bytes += (out.size(dim) - 1) * strides[dim] * out.item_size;
+      strides[dim] = -strides[dim];
+    }
+  }
+  reversed.strides = strides;
+
+  const Order order = Order::by_stride(out);
+  const Flat to(out, order), from(reversed, order);
+  if (to.row_stride() == 1 && from.row_stride() == -1 && out.item_size <= 8) {
+    copy_reversed_rows(to, from, out.item_size);
+  } else {
+    copy_any_layout(out, reversed);
+  }
+}
+
+void run(const KeepTriangle& args, Operands operands) {
+  const Operand &out = operands[0], &self = operands[1] ? operands[1] : out;
+  Order each_row(out);
+  for (int dim = 0; dim < out.ndim - 1; ++dim) each_row.append(dim);
+  const Flat to(out, each_row), from(self, each_row);
+  const int64_t rows = out.size(-2), columns = out.size(-1);
+  const int64_t to_step = out.stride(-1), from_step = self.stride(-1);
+  const int size = out.item_size;
+
+  parallel_for(to.size(), grain_for(columns), [&](int64_t first, int64_t last) {
+    constexpr Bits<16> kZero{};
+    for (int64_t row = first; row < last; ++row) {
+      const auto [begin, end] = args.triangle.columns_of(row % rows, columns);
+      std::byte* target = to.address(row);
+      move_elements(target, to_step, &kZero, 0, begin, size);
+      if (operands[1]) {
+        move_elements(target + begin * to_step * size, to_step,
+                      from.address(row) + begin * from_step * size, from_step, end - begin, size);
+      }
+      move_elements(target + end * to_step * size, to_step, &kZero, 0, columns - end, size);
+    }
+  });
+}
+
+void run(const TriangleIndices& args, Operands operands) {
+  const int64_t count = operands[0].size(1);
+  int64_t *rows = operands[0].data<int64_t>(), *columns = rows + count;
+  for (int64_t row = args.first_row, done = 0; done < count; ++row) {
+    const auto [begin, end] = args.triangle.columns_of(row, args.columns);
+    std::fill_n(rows + done, end - begin, row);
+    std::iota(columns + done, columns + done + (end - begin), begin);
+    done += end - begin;
+  }
+}
+
+}  // namespace mapdev::kernels

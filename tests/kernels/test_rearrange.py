@@ -1,0 +1,95 @@
+"""cat, flip, roll and triangles."""
+
+import itertools
+
+import pytest
+import torch
+
+from tests.support import assert_same, check_against_cpu, sample, to_device
+
+ONE_OF_EACH_SIZE = [torch.bool, torch.bfloat16, torch.float32, torch.int64, torch.complex128]
+
+
+@pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE)
+@pytest.mark.parametrize("dim", [0, 1, -1])
+def test_cat_of_mixed_layouts(dim, dtype):
+    x = sample(17, 17, 17, dtype=dtype)
+    parts = [x, x.permute(2, 0, 1), x[0].expand_as(x), x.narrow(dim, 3, 1), x.narrow(dim, 0, 0)]
+    check_against_cpu(lambda parts: (torch.cat(parts, dim), torch.stack(parts[:3], dim)), parts)
+
+
+def test_cat_promotes_and_skips_legacy_empty_tensors():
+    parts = [torch.empty(0), sample(2, 3, dtype=torch.int8), sample(2, 4, dtype=torch.float64)]
+    check_against_cpu(lambda parts: (torch.cat(parts, 1), torch.cat(parts[:1])), parts)
+
+
+def test_cat_keeps_channels_last_and_fills_any_out():
+    x = sample(2, 3, 4, 5).contiguous(memory_format=torch.channels_last)
+    assert torch.cat([to_device(x)] * 2, 1).is_contiguous(memory_format=torch.channels_last)
+    check_against_cpu(
+        lambda x, out: torch.cat([x, x], 1, out=out[..., ::2]), x, torch.zeros(2, 6, 4, 10)
+    )
+
+
+@pytest.mark.parametrize("threads", [1, 2, 5])
+def test_large_inputs(threads, set_threads):
+    set_threads(threads)
+    parts = [sample(300, width, seed=width) for width in (250, *range(1, 30), 301)]
+
+    def rearrange(parts):
+        joined = torch.cat(parts, 1)
+        return joined, joined.flip(0), joined.flip(1), joined.flip(0, 1), joined.tril(5)
+
+    check_against_cpu(rearrange, parts, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE)
+@pytest.mark.parametrize("dims", [(), (0,), (-1,), (0, 1), (0, 2), (0, 1, 2)])
+def test_flip_and_roll(dims, dtype):
+    x = sample(3, 4, 37, dtype=dtype)
+    shifts = (2, -5, 40)[: max(len(dims), 1)]
+    for view in (x, x.permute(2, 0, 1), x[..., ::2], x[:1].expand_as(x), x[:0]):
+        check_against_cpu(lambda x: (x.flip(dims), x.roll(shifts, dims)), view)
+
+
+@pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE)
+@pytest.mark.parametrize("diagonal", [-(2**62), -5, -1, 0, 2, 7, 2**62])
+def test_triangles(diagonal, dtype):
+    def cut(x):
+        return x.tril(diagonal), x.triu(diagonal), x.clone().tril_(diagonal), x.triu_(diagonal)
+
+    x = sample(2, 5, 7, dtype=dtype)
+    for view in (x, x.mT, x[0, :1], x[:, :0]):
+        check_against_cpu(cut, view)
+
+
+@pytest.mark.parametrize("function", [torch.tril_indices, torch.triu_indices])
+def test_triangle_indices(function):
+    for arguments in itertools.product([0, 1, 3, 6], [0, 1, 4], range(-7, 6)):
+        assert_same(function(*arguments, device="mapdev"), function(*arguments))
+
+
+def test_gradients():
+    check_against_cpu(
+        lambda a, b: torch.cat([a.flip(1), b.roll(2, 0)], 1).triu(1),
+        sample(4, 3).requires_grad_(),
+        sample(4, 5).requires_grad_(),
+    )
+
+
+@pytest.mark.parametrize(
+    ("misuse", "message"),
+    [
+        (lambda x: torch.cat([x, x.T]), "Sizes of tensors must match"),
+        (lambda x: torch.cat([x, x.cpu()]), "same device"),
+        (lambda x: torch.cat([x[:1], x[:1]], out=x), "single memory location"),
+        (lambda x: x.flip(0, -2), "multiple times"),
+        (lambda x: x.roll((1, 2), 0), "must align"),
+        (lambda x: x[0].tril(), "at least 2 dimensions"),
+        (lambda x: torch.tril_indices(-1, 2, device=x.device), "non-negative"),
+        (lambda x: torch.triu_indices(2**62, 2**62, device=x.device), "too many"),
+    ],
+)
+def test_bad_arguments(misuse, message):
+    with pytest.raises(RuntimeError, match=message):
+        misuse(torch.ones(2, 3, device="mapdev"))
