@@ -33,8 +33,8 @@ void accumulate_weights(double* weights, int64_t count) {
   for (int64_t i = 0; i < count; ++i) {
     if (!(weights[i] >= 0) || std::isinf(weights[i])) {
       throw std::invalid_argument(
-          "probability tensor contains either `inf`, `nan` or element < 0: " +
-          std::to_string(weights[i]));
+          "invalid multinomial distribution (encountering probability entry " +
+          std::to_string(weights[i]) + ")");
     }
     weights[i] = total += weights[i];
   }

@@ -10,10 +10,11 @@
 namespace mapdev::kernels {
 namespace {
 
-constexpr int64_t kBlock = 2048;            // Elements that one call of a reducer's loop takes.
-constexpr int64_t kRowPiece = 16 * kBlock;  // The length of a piece of a row,
-constexpr int64_t kColumnPiece = 128;       // and of a column.
-constexpr int64_t kShortRun = 16;           // Fewer neighbours than this waste most of a register.
+constexpr int64_t kBlock = 4096;           // Elements that one call of a reducer's loop takes.
+constexpr int64_t kRowPiece = 8 * kBlock;  // The length of a piece of a row,
+constexpr int64_t kColumnPiece = 128;      // and of a column.
+constexpr int64_t kShortRun = 16;          // Fewer neighbours than this waste most of a register.
+constexpr int64_t kBuffer = std::max(kBlock, kReduceBand* kTile);
 
 // The input as an array of shape [outer, length, columns], whose middle dimension is reduced.
 // With one column the loops run along the reduced dimension, and with more they run across it.
@@ -31,11 +32,7 @@ struct ReduceShape {
       inner = is_reduced(dim) ? 0 : inner + 1;
       columns = is_reduced(dim) ? 1 : columns * input.size(dim);
     }
-    if (length < kShortRun && columns < kShortRun) {
-      inner = kept.dims().size(), columns = outputs;
-    } else if (columns < kShortRun / 2) {
-      inner = 0, columns = 1;
-    }
+    if (length < kShortRun && columns < kShortRun) inner = kept.dims().size(), columns = outputs;
     for (const int dim : kept.dims().first(kept.dims().size() - inner)) all.append(dim);
     for (const int dim : reduced.dims()) all.append(dim);
     for (const int dim : kept.dims().last(inner)) all.append(dim), across.append(dim);
@@ -79,8 +76,8 @@ class ReduceDriver {
                    input_.direct(0, 1) && across.row_stride() == 1;
       row_stride_ = down.row_stride();
       span_ = shape_.columns;
-      width_ = is_matrix_ ? kTile : kBlock / kReduceBand;
-      piece_ = kColumnPiece;
+      width_ = kTile;
+      piece_ = span_ < 4 * kShortRun ? 4 * kColumnPiece : kColumnPiece;
     }
     width_ = std::min(width_, span_);
   }
@@ -97,16 +94,17 @@ class ReduceDriver {
 
     const int64_t work = width_ * std::min(shape_.length, piece_);
     parallel_for(groups * pieces, 2 * grain_for(work), [&](int64_t begin, int64_t end) {
-      const Scratch<T> buffer(kBlock + size);
-      const ReduceStates<T> states{buffer + kBlock, pitch};
+      const Scratch<T> buffer(kBuffer + size);
+      const ReduceStates<T> states{buffer + kBuffer, pitch};
       for (int64_t task = begin; task < end; ++task) {
-        const int64_t group = task % groups, piece = task / groups;
+        const int64_t index = task % groups, piece = task / groups;
+        const Group group = group_at(index);
         loops_.clear(states);
-        add_piece(states, group_at(group), piece * piece_, buffer);
+        add_piece(states, group, piece * piece_, buffer);
         if (pieces == 1) {
-          write(states, group_at(group));
+          write(states, group);
         } else {
-          std::copy_n(states.data, size, partial(group, piece).data);
+          std::copy_n(states.data, size, partial(index, piece).data);
         }
       }
     });
@@ -131,6 +129,7 @@ class ReduceDriver {
   };
 
   Group group_at(int64_t index) const {
+    if (width_ == span_) return {index * span_, span_};
     const int64_t per_span = ceil_div(span_, width_), start = index % per_span * width_;
     return {index / per_span * span_ + start, std::min(width_, span_ - start)};
   }
@@ -154,7 +153,7 @@ class ReduceDriver {
   ReduceBlock<T> read_rows(Group group, int64_t begin, int64_t end, T* buffer) const {
     const int64_t position = group.first * shape_.length + begin, run = input_.row_length();
     int64_t length = std::min(kBlock, end - begin);
-    if (group.count == 1 && run >= kBlock / 8) length = std::min(length, run - position % run);
+    if (group.count == 1 && run >= kBlock / 16) length = std::min(length, run - position % run);
     const T* data = input_.read(position, group.count * length, buffer);
     return {data, group.count, length, length, begin};
   }
@@ -165,7 +164,8 @@ class ReduceDriver {
         (group.first / columns * shape_.length + begin) * columns + group.first % columns;
     if (is_matrix_) return {input_.direct(position, count), end - begin, count, row_stride_, begin};
 
-    const int64_t rows = std::min(end - begin, kBlock / count / kReduceBand * kReduceBand);
+    const int64_t rows =
+        std::min(end - begin, std::max<int64_t>(kBlock / count / kReduceBand, 1) * kReduceBand);
     if (count == columns) {
       input_.load(position, rows * count, buffer);
     } else {

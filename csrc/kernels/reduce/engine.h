@@ -26,6 +26,10 @@ template <class T>
 struct ReduceBlock {
   const T* data;
   int64_t rows, columns, stride, first;
+
+  // How many elements may be read from `from` on. A register may run over the end of a row, which
+  // is faster than stopping there, but not over the end of the block.
+  int64_t readable(const T* from) const { return data + (rows - 1) * stride + columns - from; }
 };
 
 // The states of some outputs, as a row for each field. The pitch is a whole number of registers.
@@ -71,7 +75,7 @@ class LoopsOfReducer final : public ReduceLoops<T> {
   [[gnu::flatten]] void add_rows(ReduceStates<T> states, ReduceBlock<T> block) const override {
     for (int64_t row = 0; row < block.rows; ++row) {
       const State before = build([&](int k) { return V(states.field(k)[row]); });
-      const State lanes = reduce_row(block.data + row * block.stride, block.columns, block.first);
+      const State lanes = reduce_row(block, block.data + row * block.stride);
       const State after = reducer_.merge(before, merge_lanes<kLanes / 2>(lanes));
       for (int k = 0; k < kFields; ++k) states.field(k)[row] = field(after, k)[0];
     }
@@ -79,15 +83,11 @@ class LoopsOfReducer final : public ReduceLoops<T> {
 
   [[gnu::flatten]] void add_columns(ReduceStates<T> states, ReduceBlock<T> block) const override {
     for (int64_t top = 0; top < block.rows; top += kReduceBand) {
-      const int64_t bottom = std::min(block.rows, top + kReduceBand);
-      for_each_vec<T>(block.columns, [&](int64_t column, auto count) {
-        State band = reducer_.identity();
-        for (int64_t row = top; row < bottom; ++row) {
-          const V x = V::load(block.data + row * block.stride + column, count);
-          band = reducer_.merge(band, lift(x, block.first + row));
-        }
-        put(states, column, reducer_.merge(get(states, column), band));
-      });
+      const int64_t rows = std::min(kReduceBand, block.rows - top);
+      for (int64_t column = 0; column < block.columns; column += kLanes) {
+        put(states, column,
+            reducer_.merge(get(states, column), reduce_band(block, top, rows, column)));
+      }
     }
   }
 
@@ -144,8 +144,29 @@ class LoopsOfReducer final : public ReduceLoops<T> {
     }
   }
 
+  State reduce_band(const ReduceBlock<T>& block, int64_t top, int64_t rows, int64_t column) const {
+    const auto address = [&](int64_t row) { return block.data + row * block.stride + column; };
+    const auto at = [&](int64_t row) { return lift(V::load(address(row)), block.first + row); };
+    if (kLanes > 1 && rows == kReduceBand && block.readable(address(top + rows - 1)) >= kLanes) {
+      State even = at(top), odd = at(top + 1);
+#pragma GCC unroll 4
+      for (int row = 2; row < kReduceBand; row += 2) {
+        even = reducer_.merge(even, at(top + row));
+        odd = reducer_.merge(odd, at(top + row + 1));
+      }
+      return reducer_.merge(even, odd);
+    }
+    State band = reducer_.identity();
+    for (int64_t row = top; row < top + rows; ++row) {
+      const V x = V::load(address(row), block.readable(address(row)));
+      band = reducer_.merge(band, lift(x, block.first + row));
+    }
+    return band;
+  }
+
   // Several running states hide the latency of merging, and keep each sum short.
-  State reduce_row(const T* row, int64_t length, int64_t first) const {
+  State reduce_row(const ReduceBlock<T>& block, const T* row) const {
+    const int64_t length = block.columns, first = block.first;
     const V lane = lane_numbers<T>();
     const auto at = [&](int64_t i) { return lift(V::load(row + i), lane + (first + i)); };
     const State none = reducer_.identity();
@@ -158,7 +179,7 @@ class LoopsOfReducer final : public ReduceLoops<T> {
     for (; i + kLanes <= length; i += kLanes) a = reducer_.merge(a, at(i));
     if constexpr (kLanes > 1) {
       if (i < length) {
-        const State tail = lift(V::load(row + i, length - i), lane + (first + i));
+        const State tail = lift(V::load(row + i, block.readable(row + i)), lane + (first + i));
         b = reducer_.merge(b, build([&](int k) {
                              return where(lane < length - i, field(tail, k), field(none, k));
                            }));

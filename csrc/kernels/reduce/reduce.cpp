@@ -33,7 +33,13 @@ struct Comparing {
     return kLargest ? Limits::min() : Limits::max();
   }
   V lift(V x) const { return x; }
-  V merge(V a, V b) const { return kLargest ? maximum(a, b) : minimum(a, b); }
+  // The choice is one instruction and passes on a NaN in `b`. A mask of all ones is itself a NaN.
+  V merge(V a, V b) const {
+    using Word = typename Mask<typename V::Element>::Native;
+    const auto x = a.native, y = b.native;
+    const auto chosen = kLargest ? (y < x ? x : y) : (x < y ? x : y);
+    return std::bit_cast<V>(std::bit_cast<Word>(chosen) | isnan(a).native);
+  }
 };
 
 template <class V>

@@ -25,6 +25,19 @@ struct ScanShape {
   int64_t length = 1, columns = 1;
 };
 
+template <class T, class Combine>
+Running<T> scan_run(Running<T> total, const T* x, T* y, int64_t count, Combine combine) {
+  int64_t i = 0;
+  // Pairing halves the chain of dependent steps. Only a wider total can hide the change of order.
+  for (; !std::same_as<T, Running<T>> && i + 2 <= count; i += 2) {
+    const Running<T> first = x[i], second = x[i + 1];
+    y[i] = combine(total, first);
+    y[i + 1] = total = combine(total, combine(first, second));
+  }
+  for (; i < count; ++i) y[i] = total = combine(total, Running<T>(x[i]));
+  return total;
+}
+
 // The slices lie end to end. A tile may hold many of them, or a part of one.
 template <class T, class Combine>
 void scan_rows(const Flat& out, const CastInput<T>& input, int64_t length, Combine combine) {
@@ -43,7 +56,8 @@ void scan_rows(const Flat& out, const CastInput<T>& input, int64_t length, Combi
         }
         const int64_t stop = std::min(count, i + left);
         left -= stop - i;
-        for (; i < stop; ++i) y[i] = total = combine(total, Running<T>(x[i]));
+        total = scan_run(total, x + i, y + i, stop - i, combine);
+        i = stop;
       }
       carried = total;
       out.store(position, count, y);

@@ -1,89 +1,80 @@
-// sort and topk. Elements become unsigned keys that order as they should, so one radix sort and one
-// selection serve every dtype and both directions.
+// sort and topk. Elements become 64-bit keys that ascend as the result should, so the same code
+// orders every dtype in both directions. Equal keys keep the order of their indices.
 #include "kernels/sort/sort.h"
 
 #include <array>
-#include <bit>
-#include <cstring>
 #include <utility>
 
 #include "kernels/engine/flat.h"
 #include "kernels/engine/parallel.h"
 #include "kernels/engine/scratch.h"
+#include "kernels/engine/vec.h"
 
 namespace mapdev::kernels {
 namespace {
 
-// Threads share a slice in chunks of this many elements.
-constexpr int64_t kSortChunk = 32768;
+constexpr int64_t kSortChunk = 32768;  // Threads share a slice in chunks of this many elements.
+constexpr int64_t kShortSlice = 96;    // Up to here, comparing all pairs is the fastest sort.
+constexpr int64_t kFewPlaces = 64;     // Up to here, the best so far are kept in order.
 
-struct SortItem {
-  uint64_t key;
-  int64_t index;
-
-  bool operator<(const SortItem& other) const {
-    return key != other.key ? key < other.key : index < other.index;
-  }
-};
+using SortKeys = std::span<const int64_t>;
+using SortOrder = std::span<int64_t>;          // The indices of the first few keys, or of all.
+using SortItem = std::pair<int64_t, int64_t>;  // A key and its index.
 
 template <class T>
-uint64_t ascending_key(T x) {
-  using Word = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
-  constexpr Word kSign = Word{1} << (8 * sizeof(T) - 1);
-  const Word bits = std::bit_cast<Word>(x);
-  if constexpr (std::integral<T>) return bits ^ kSign;
-  // From sign and magnitude to an offset from the middle, where the two zeros meet.
-  const Word magnitude = bits & ~kSign;
-  return x != x ? ~Word{0} : bits & kSign ? kSign - magnitude : kSign + magnitude;
+int64_t ascending_key(T x) {
+  if constexpr (std::integral<T>) {
+    return x;
+  } else {
+    // From sign and magnitude to two's complement, in which the two zeros meet.
+    using Word = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
+    constexpr Word kGreatest = std::numeric_limits<Word>::max();
+    const Word bits = std::bit_cast<Word>(x), sign = bits >> (8 * sizeof(T) - 1);
+    const Word key = ((bits & kGreatest) ^ sign) - sign;
+    return x == x ? key : kGreatest;
+  }
 }
 
-// The input, slice after slice, as keys that are to ascend.
-struct SortKeys {
-  Flat input;
-  bool descending;
-
-  // Calls `body(index, key)` for each element in [begin, end) of the slice at `start`.
-  template <class Body>
-  void for_each(int64_t start, int64_t begin, int64_t end, Body body) const {
-    Tile<uint64_t> tile;
-    uint64_t* const keys = tile;
-    for (; begin < end; begin += kTile) {
-      const int64_t count = std::min(kTile, end - begin);
-      load(start + begin, count, keys);
-      for (int64_t i = 0; i < count; ++i) body(begin + i, keys[i]);
-    }
-  }
-
-  void load(int64_t position, int64_t count, uint64_t* __restrict keys) const {
-    // UInt64 arrives as int64_t, and its highest bit is no sign.
-    const uint64_t flip =
-        (descending ? ~uint64_t{0} : 0) ^ uint64_t { input.dtype() == DType::UInt64 } << 63;
-    dispatch_real(input.dtype(), [&]<class T> {
+void load_keys(const Flat& input, int64_t position, int64_t count, bool descending, int64_t* keys) {
+  // UInt64 arrives as int64_t, but its highest bit is no sign.
+  const int64_t flip = (descending ? -1 : 0) ^ (input.dtype() == DType::UInt64 ? INT64_MIN : 0);
+  dispatch_real(input.dtype(), [&]<class T> {
+    parallel_for(count, kSortChunk, [&](int64_t begin, int64_t end) {
       Tile<T> tile;
-      const T* x = input.read(position, count, tile.data());
-      for (int64_t i = 0; i < count; ++i) keys[i] = ascending_key(x[i]) ^ flip;
+      for (; begin < end; begin += kTile) {
+        const int64_t n = std::min(kTile, end - begin);
+        const T* x = input.read(position + begin, n, tile.data());
+        std::transform(x, x + n, keys + begin, [flip](T e) { return ascending_key(e) ^ flip; });
+      }
     });
-  }
-};
+  });
+}
 
-void insertion_sort(SortItem* items, int64_t count) {
-  for (int64_t i = 1; i < count; ++i) {
-    const SortItem item = items[i];
-    int64_t place = i;
-    for (; place > 0 && item.key < items[place - 1].key; --place) items[place] = items[place - 1];
-    items[place] = item;
-  }
+// A key's place is the number of keys that precede it, which takes no branch to find.
+void sort_by_counting(SortKeys keys, SortOrder order) {
+  using V = Vec<int64_t>;
+  const int64_t length = keys.size();
+  int64_t sorted[kShortSlice];
+  for_each_vec<int64_t>(length, [&](int64_t first, auto count) {
+    const V own = V::load(&keys[first], count), index = lane_numbers<int64_t>() + first;
+    V place = 0;
+    for (int64_t i = 0; i < length; ++i) {
+      place -= ((keys[i] < own) | ((keys[i] == own) & (i < index))).native;
+    }
+    for (int lane = 0; lane < count; ++lane) sorted[place[lane]] = first + lane;
+  });
+  std::copy_n(sorted, order.size(), order.begin());
 }
 
 // Moves the items to `target`, in the order of one byte of `key - least`. Each chunk counts its
 // digits, which tells it where its own items go.
-void radix_pass(SortItem* target, const SortItem* items, int64_t count, uint64_t least, int shift) {
-  const auto digit = [=](const SortItem& item) { return uint8_t((item.key - least) >> shift); };
+void radix_pass(SortItem* target, const SortItem* items, int64_t count, int64_t least, int shift) {
+  const auto digit = [=](const SortItem& item) { return uint8_t((item.first - least) >> shift); };
   const int64_t chunks = ceil_div(count, kSortChunk);
   const Scratch<std::array<int64_t, 256>> places(chunks);
-  parallel_for(count, kSortChunk, [&, digit, items](int64_t begin, int64_t end) {
+  parallel_for(count, kSortChunk, [&](int64_t begin, int64_t end) {
     std::array<int64_t, 256> counts{};
-    for (int64_t i = begin; i < end; ++i) ++counts[digit(items[i])];
+    for (const SortItem& item : std::span(items + begin, items + end)) ++counts[digit(item)];
     places[begin / kSortChunk] = counts;
   });
   for (int64_t value = 0, total = 0; value < 256; ++value) {
@@ -93,107 +84,102 @@ void radix_pass(SortItem* target, const SortItem* items, int64_t count, uint64_t
   }
   parallel_for(count, kSortChunk, [&](int64_t begin, int64_t end) {
     std::array<int64_t, 256> next = places[begin / kSortChunk];
-    const auto digit_of = digit;
-    SortItem* const to = target;
-    for (const SortItem item : std::span(items + begin, items + end))
-      to[next[digit_of(item)]++] = item;
+    std::for_each(items + begin, items + end,
+                  [&next, target, digit](SortItem item) { target[next[digit(item)]++] = item; });
   });
 }
 
-// Sorts stably, and returns whichever of the two arrays the result is in.
-SortItem* sort_items(SortItem* items, SortItem* spare, int64_t count) {
-  if (count <= 64) {
-    insertion_sort(items, count);
-    return items;
-  }
-  // A byte in which no key differs from the least needs no pass. Narrow types have many.
-  uint64_t least = items[0].key, differing = 0;
-  for (int64_t i = 0; i < count; ++i) least = std::min(least, items[i].key);
-  for (int64_t i = 0; i < count; ++i) differing |= items[i].key - least;
+void sort_by_radix(SortKeys keys, SortOrder order) {
+  const int64_t length = keys.size(), least = std::ranges::min(keys);
+  const Scratch<SortItem> both(2 * length);
+  SortItem *items = both, *spare = both + length;
+  int64_t differing = 0;
+  for (int64_t i = 0; i < length; ++i) items[i] = {keys[i], i}, differing |= keys[i] - least;
   for (int shift = 0; shift < 64; shift += 8) {
+    // A byte in which no key differs from the least needs no pass. Narrow types have many.
     if (uint8_t(differing >> shift) == 0) continue;
-    radix_pass(spare, items, count, least, shift);
+    radix_pass(spare, items, length, least, shift);
     std::swap(items, spare);
   }
-  return items;
+  for (size_t i = 0; i < order.size(); ++i) order[i] = items[i].second;
 }
 
-// Leaves the first `k` of a slice, sorted, in `best`, which has room for 2k from each chunk.
-// A chunk collects whatever beats its k-th best so far, and soon hardly anything does.
-void select_items(const SortKeys& keys, int64_t start, int64_t length, int64_t k, SortItem* best) {
-  const int64_t chunks = ceil_div(length, kSortChunk);
-  const Scratch<int64_t> counts(chunks);
-  parallel_for(length, kSortChunk, [&](int64_t begin, int64_t end) {
-    SortItem* const own = best + begin / kSortChunk * 2 * k;
-    int64_t count = 0;
-    uint64_t bar = 0;
-    keys.for_each(start, begin, end, [&](int64_t index, uint64_t key) {
-      if (key >= bar && index >= begin + 2 * k) [[likely]] {
-        return;
-      }
-      own[count++] = {key, index};
-      if (count < 2 * k) return;
-      std::nth_element(own, own + k - 1, own + count);
-      bar = own[k - 1].key;
-      count = k;
-    });
-    counts[begin / kSortChunk] = count;
-  });
-  SortItem* last = best + counts[0];
-  for (int64_t chunk = 1; chunk < chunks; ++chunk) {
-    std::memmove(last, best + chunk * 2 * k, counts[chunk] * sizeof(SortItem));
-    last += counts[chunk];
+// Both selections look only at keys that beat the k-th best so far, and soon hardly any do.
+
+void select_by_insertion(SortKeys keys, SortOrder order) {
+  const int64_t k = order.size();
+  const auto insert = [&](int64_t index, int64_t place) {
+    const int64_t key = keys[index];
+    for (; place > 0 && key < keys[order[place - 1]]; --place) order[place] = order[place - 1];
+    order[place] = index;
+  };
+  for (int64_t i = 0; i < k; ++i) insert(i, i);
+  for (int64_t i = k, bar = keys[order.back()]; i < std::ssize(keys); ++i) {
+    if (keys[i] < bar) [[unlikely]] {
+      insert(i, k - 1);
+      bar = keys[order.back()];
+    }
   }
-  std::nth_element(best, best + k - 1, last);
-  std::sort(best, best + k);
+}
+
+void select_by_halving(SortKeys keys, SortOrder order) {
+  const int64_t k = order.size();
+  const Scratch<SortItem> buffer(2 * k);
+  SortItem* const best = buffer;
+  int64_t count = 0;
+  for (int64_t i = 0, bar = 0; i < std::ssize(keys); ++i) {
+    if (keys[i] >= bar && i >= 2 * k) continue;
+    best[count++] = {keys[i], i};
+    if (count < 2 * k) continue;
+    std::nth_element(best, best + k - 1, best + count);
+    bar = best[k - 1].first, count = k;
+  }
+  std::sort(best, best + count);
+  for (int64_t i = 0; i < k; ++i) order[i] = best[i].second;
+}
+
+void find_order(SortKeys keys, SortOrder order) {
+  if (8 * order.size() <= keys.size()) {
+    order.size() <= kFewPlaces ? select_by_insertion(keys, order) : select_by_halving(keys, order);
+  } else {
+    keys.size() <= kShortSlice ? sort_by_counting(keys, order) : sort_by_radix(keys, order);
+  }
+}
+
+// Values come from the input, since a key has lost the sign of zero and the bits of NaN.
+void pick_values(void* target, const void* slice, int64_t stride, SortOrder order, int item_size) {
+  dispatch_size(item_size, [=]<class Item> {
+    std::transform(order.begin(), order.end(), static_cast<Item*>(target),
+                   [=](int64_t index) { return static_cast<const Item*>(slice)[index * stride]; });
+  });
 }
 
 }  // namespace
 
 void run(const Sort& args, Operands operands) {
-  const Operand &values = operands[0], &input = operands[2];
-  const int64_t length = input.ndim ? input.size(args.dim) : 1;
-  const int64_t k = input.ndim ? values.size(args.dim) : 1;
-  const Order from = Order::along(input, args.dim);
-  Order to(values);
+  const Operand &out = operands[0], &source = operands[2];
+  const bool has_dims = source.ndim > 0;
+  const int64_t length = has_dims ? source.size(args.dim) : 1,
+                k = has_dims ? out.size(args.dim) : 1;
+  const int64_t stride = has_dims ? source.stride(args.dim) : 0;
+  const Order from = Order::along(source, args.dim);
+  Order to(out);
   for (const int dim : from.dims()) to.append(dim);
-  const SortKeys keys{Flat(input, from), args.descending};
-  const Flat sorted(values, to), indices(operands[1], to);
-  const bool selects = 16 * k <= std::min(length, kSortChunk);
-  const int64_t room = selects ? ceil_div(length, kSortChunk) * 2 * k : 2 * length;
+  const Flat values(out, to), indices(operands[1], to), input(source, from);
 
-  const int64_t slices = sorted.size() / k, work = selects ? length : 8 * length;
-  parallel_for(slices, grain_for(work), [&](int64_t first, int64_t last) {
-    const Scratch<SortItem> items(room);
-    const Scratch<int64_t> order(k);
-    const Scratch<std::byte> picked(k * input.item_size);
-    for (int64_t slice = first; slice < last; ++slice) {
-      const int64_t start = slice * length;
-      const SortItem* result = items;
-      if (selects) {
-        select_items(keys, start, length, k, items);
-      } else {
-        parallel_for(length, kSortChunk, [&](int64_t begin, int64_t end) {
-          keys.for_each(start, begin, end, [to = items.data()](int64_t index, uint64_t key) {
-            to[index] = {key, index};
-          });
-        });
-        result = sort_items(items, items + length, length);
-      }
-
-      // Values come from the input, since a key has lost the sign of zero and the bits of NaN.
-      dispatch_size(input.item_size, [&]<class Item> {
-        const Item* source = reinterpret_cast<const Item*>(keys.input.address(start));
-        const int64_t stride = length > 1 ? input.stride(args.dim) : 0;
-        Item* const target = reinterpret_cast<Item*>(picked.data());
-        for (int64_t i = 0, *index = order; i < k; ++i) {
-          index[i] = result[i].index;
-          target[i] = source[index[i] * stride];
-        }
-      });
-      sorted.scatter(slice * k, k, picked);
-      indices.scatter(slice * k, k, order);
+  parallel_for(input.size() / length, grain_for(4 * length), [&](int64_t first, int64_t last) {
+    const int64_t slices = last - first;
+    const Scratch<int64_t> keys(slices * length), orders(slices * k);
+    const Scratch<std::byte> picked(slices * k * source.item_size);
+    load_keys(input, first * length, slices * length, args.descending, keys);
+    for (int64_t slice = 0; slice < slices; ++slice) {
+      const SortOrder order(orders + slice * k, k);
+      find_order(SortKeys(keys + slice * length, length), order);
+      pick_values(picked + slice * k * source.item_size, input.address((first + slice) * length),
+                  stride, order, source.item_size);
     }
+    values.scatter(first * k, slices * k, picked);
+    indices.scatter(first * k, slices * k, orders);
   });
 }
 
