@@ -18,6 +18,7 @@ from tests.support import FLOATS, assert_same, check_against_cpu, sample
 PLAIN = {
     "3x3": ((2, 5, 9, 11), (7, 5, 3, 3), {"padding": 1}),
     "1x1": ((3, 24, 13, 12), (20, 24, 1, 1), {}),
+    "1x1 on large planes": ((1, 8, 40, 41), (6, 8, 1, 1), {}),
     "1x1 on small planes": ((9, 16, 5, 5), (12, 16, 1, 1), {}),
     "1x1 strided": ((2, 8, 9, 10), (6, 8, 1, 1), {"stride": 2}),
     "1x1 padded": ((2, 4, 3, 3), (6, 4, 1, 1), {"padding": 2}),
@@ -28,6 +29,7 @@ PLAIN = {
     "one pixel": ((1, 6, 3, 3), (1, 6, 3, 3), {}),
     "groups": ((2, 12, 8, 7), (18, 4, 3, 2), {"groups": 3, "stride": (1, 2)}),
     "depthwise": ((2, 43, 12, 9), (43, 1, 3, 3), {"groups": 43, "padding": 1}),
+    "depthwise in whole registers": ((2, 80, 6, 7), (80, 1, 3, 3), {"groups": 80, "stride": 2}),
     "depthwise strided": ((2, 5, 15, 16), (5, 1, 5, 3), {"groups": 5, "stride": 2, "padding": 4}),
     "depthwise large": ((1, 70, 50, 60), (70, 1, 3, 3), {"groups": 70, "dilation": 2}),
     "depth multiplier": ((2, 4, 7, 7), (12, 1, 3, 3), {"groups": 4}),
@@ -125,9 +127,9 @@ def test_output_mask(mask):
 
 def test_bad_arguments():
     x, weight = sample(2, 3, 5, 5).to("mapdev"), sample(4, 3, 3, 3).to("mapdev")
-    with pytest.raises(RuntimeError, match="weight type .* should be the same"):
+    with pytest.raises(RuntimeError, match=r"weight type .* should be the same"):
         F.conv2d(x, weight.double())
-    with pytest.raises(RuntimeError, match="bias type .* should be the same"):
+    with pytest.raises(RuntimeError, match=r"bias type .* should be the same"):
         F.conv2d(x, weight, sample(4, dtype=torch.float64).to("mapdev"))
     with pytest.raises(RuntimeError, match="same device"):
         F.conv2d(x, weight.cpu())

@@ -13,7 +13,8 @@ from tests.kernels.images import (
 )
 from tests.support import FLOATS, INTEGERS, check_against_cpu, sample
 
-SMALL, LARGE, VOLUME = (2, 5, 11, 14), (2, 43, 50, 61), (2, 6, 7, 8, 9)
+# VOLUME's channels fill whole registers, so that channels-last memory is used in place.
+SMALL, LARGE, VOLUME = (2, 5, 11, 14), (2, 43, 50, 61), (2, 48, 7, 8, 9)
 max_pool2d, max_pool3d = F.max_pool2d_with_indices, F.max_pool3d_with_indices
 
 CASES = {

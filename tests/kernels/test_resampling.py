@@ -46,6 +46,17 @@ def test_interpolate_in_each_dtype(dims, options, dtype):
     check_against_float64(function, image(*SHAPES[dims], dtype=dtype))
 
 
+@pytest.mark.parametrize("factor", [1.2, 2.1])
+@pytest.mark.parametrize("dims", SHAPES)
+def test_nearest_gradient_returns_to_the_pixel_that_was_read(dims, factor):
+    """In one and three dimensions the CPU's own gradient does not, for these factors."""
+    x = torch.arange(4.0**dims).view(1, 1, *[4] * dims).to("mapdev").requires_grad_()
+    y = F.interpolate(x, scale_factor=factor)
+    y.backward(torch.ones_like(y))
+    reads = y.detach().cpu().flatten().long().bincount(minlength=x.numel())
+    assert x.grad.cpu().flatten().tolist() == reads.tolist()
+
+
 @pytest.mark.parametrize("layout", LAYOUTS[:2])
 @pytest.mark.parametrize("mode", ["nearest", "bilinear"])
 def test_large_images(mode, layout, set_threads):

@@ -35,8 +35,9 @@ void convolve_depthwise(const Window& window, const Image& output, const Image& 
 
   const Axes axes = sliding_axes(window, input, output);
   for_each_piece<T>(input, output, axes, [&](const Piece& piece) {
-    const Pixels<T> target(piece, piece.target);
-    T* const results = target;
+    const Pixels<T> target = pixels_of<T>(output, piece, piece.target);
+    T* const results = target.data();
+    const Extent strides = target.strides();
     const T *const own = weights + piece.channels.begin, *const initial = own + table.size();
     for_each_site<T>(piece, axes, input, [=]<class Site>(const Site& site) {
       V sums[Site::kRegisters];
@@ -48,9 +49,9 @@ void convolve_depthwise(const Window& window, const Image& output, const Image& 
           sums[r] = fma(V::load(x + lane), V::load(weight + lane), sums[r]);
         });
       });
-      site.for_each_register([&](int r, int lane) { sums[r].store(results + site.offset + lane); });
+      site.store(sums, results, strides);
     });
-    target.store(output);
+    target.store();
   });
 }
 
@@ -61,16 +62,15 @@ void add_piece(const Piece& piece, const Axes& axes, const Extent& taps, const I
   using V = Vec<T>;
   const TapTable table{taps, piece.pitch};
   const Scratch<T> buffer(table.size());
-  const Pixels<T> upstream(piece, piece.target);
-  upstream.load(output);
+  const Pixels<T> upstream = pixels_of<T>(output, piece, piece.target);
   T* const sums = buffer;
-  const T* const gradients = upstream;
+  const T* const gradients = upstream.load();
+  const Extent strides = upstream.strides();
   std::fill_n(sums, table.size(), T(0));
 
   for_each_site<T>(piece, axes, input, [=]<class Site>(const Site& site) {
     V gradient[Site::kRegisters];
-    site.for_each_register(
-        [&](int r, int lane) { gradient[r] = V::load(gradients + site.offset + lane); });
+    site.load(gradient, gradients, strides);
     site.for_each_tap([&](const T* x, int64_t i, int64_t j, int64_t k) {
       T* sum = sums + table.offset(site, i, j, k);
       site.for_each_register([&](int r, int lane) {

@@ -7,7 +7,7 @@
 namespace mapdev::kernels {
 namespace {
 
-// Elements of `rows` pixels and `columns` channels, without their count or type.
+// A matrix without its shape or dtype.
 struct Strided {
   std::byte* bytes;
   int64_t row_stride, column_stride;
@@ -16,7 +16,7 @@ struct Strided {
 // Rows of an image are often so short that a call to memcpy would cost more than the copy. The last
 // move overlaps the one before it.
 template <int Bytes>
-void copy_by(void* target, const void* source, int64_t bytes) {
+[[gnu::always_inline]] inline void copy_by(void* target, const void* source, int64_t bytes) {
   const auto move = [&](int64_t at) {
     std::memcpy(static_cast<char*>(target) + at, static_cast<const char*>(source) + at, Bytes);
   };
@@ -59,7 +59,6 @@ void copy_words(Strided target, Strided source, int64_t rows, int64_t columns) {
 }
 
 void copy_block(Strided target, Strided source, int64_t rows, int64_t columns, int item_size) {
-  if (rows == 0) return;
   switch (item_size) {
     case 1: return copy_words<uint8_t>(target, source, rows, columns);
     case 2: return copy_words<uint16_t>(target, source, rows, columns);
@@ -119,6 +118,7 @@ void Patches::transfer(const Matrix& block, Range rows, Range columns, bool to_i
       const int64_t right = std::clamp(inside.end, left, end);
 
       const auto move = [&](int64_t count, Strided outside) {
+        if (count == 0) return;
         const Strided part{block.at(row, origin + channels.begin * channel_step), block.row_stride,
                            block.column_stride * channel_step};
         copy_block(to_image ? outside : part, to_image ? part : outside, count, channels.size(),

@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "kernels/engine/scratch.h"
 #include "kernels/engine/tile.h"
 
 namespace mapdev::kernels {
@@ -19,15 +18,15 @@ template <class Run, class Planes>
 void for_each_part(const Image& whole, int64_t pitch, Run run, Planes planes) {
   const Image image = whole.with_long_rows();
   const auto [depth, height, width] = image.size;
-  const bool is_packed = image.channels == pitch;
+  const bool has_gaps = image.channels < pitch;
   for (int64_t row = 0; row < image.batch * depth * height; ++row) {
     const int64_t n = row / height / depth, d = row / height % depth, h = row % height;
     const int64_t offset = row * width * pitch;
-    if (is_packed && pitch == 1) {
+    if (pitch == 1) {
       run(image.at(n, 0, {d, h, 0}), image.stride[2], width, offset);
-    } else if (is_packed && image.is_channels_last() && image.stride[2] == pitch) {
+    } else if (!has_gaps && image.is_channels_last() && image.stride[2] == pitch) {
       run(image.at(n, 0, {d, h, 0}), 1, width * pitch, offset);
-    } else if (image.is_channels_last()) {
+    } else if (image.is_channels_last() && image.channels >= kPlanes) {
       for (int64_t w = 0; w < width; ++w) {
         run(image.at(n, 0, {d, h, w}), 1, image.channels, offset + w * pitch);
       }
@@ -37,6 +36,23 @@ void for_each_part(const Image& whole, int64_t pitch, Run run, Planes planes) {
         planes(image.crop(n, some, {{{d, d + 1}, {h, h + 1}, {0, width}}}), offset + channel);
       }
     }
+  }
+}
+
+// Copies, without a cast, between one row of a few planes and a buffer of pixels.
+void move_planes(const Image& row, void* buffer, int64_t pitch, bool to_image) {
+  const int64_t width = row.size[2], step = row.stride[2];
+  const int size = row.item_size;
+  if (step == 1) {
+    return to_image
+               ? transpose(row.bytes, row.channel_stride, buffer, pitch, width, row.channels, size)
+               : transpose(buffer, pitch, row.bytes, row.channel_stride, row.channels, width, size);
+  }
+  for (int64_t i = 0; i < row.channels; ++i) {
+    std::byte *const plane = row.at(0, i, {}), *const lane =
+                                                   static_cast<std::byte*>(buffer) + i * size;
+    to_image ? move_elements(plane, step, lane, pitch, width, size)
+             : move_elements(lane, pitch, plane, step, width, size);
   }
 }
 
@@ -86,17 +102,22 @@ Image Image::with_long_rows() const {
   return merged;
 }
 
+bool Image::is_packed() const {
+  const Image merged = with_long_rows();
+  return (channels == 1 || channel_stride == 1) && merged.size[2] == pixels() &&
+         merged.stride[2] == channels;
+}
+
 template <class T>
 void Image::load(T* buffer, int64_t pitch) const {
+  // Stale values could be denormal, and slow.
+  if (channels < pitch) std::fill_n(buffer, pixels() * pitch, T(0));
   const auto run = [&](const std::byte* source, int64_t step, int64_t count, int64_t offset) {
     kernels::load(source, dtype, step, count, buffer + offset);
   };
   for_each_part(*this, pitch, run, [&](const Image& row, int64_t offset) {
     const int64_t width = row.size[2];
-    if (dtype == kDType<T> && row.stride[2] == 1) {
-      return transpose(buffer + offset, pitch, row.bytes, channel_stride, row.channels, width,
-                       sizeof(T));
-    }
+    if (dtype == kDType<T>) return move_planes(row, buffer + offset, pitch, /*to_image=*/false);
     const Scratch<T> lines(row.channels * width);
     for (int64_t i = 0; i < row.channels; ++i) {
       kernels::load(row.at(0, i, {}), dtype, row.stride[2], width, lines + i * width);
@@ -112,9 +133,8 @@ void Image::store(const T* buffer, int64_t pitch) const {
   };
   for_each_part(*this, pitch, run, [&](const Image& row, int64_t offset) {
     const int64_t width = row.size[2];
-    if (dtype == kDType<T> && row.stride[2] == 1) {
-      return transpose(row.bytes, channel_stride, buffer + offset, pitch, width, row.channels,
-                       sizeof(T));
+    if (dtype == kDType<T>) {
+      return move_planes(row, const_cast<T*>(buffer) + offset, pitch, /*to_image=*/true);
     }
     const Scratch<T> lines(row.channels * width);
     transpose(lines, width, buffer + offset, pitch, width, row.channels, sizeof(T));

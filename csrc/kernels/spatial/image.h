@@ -5,6 +5,8 @@
 #include <initializer_list>
 
 #include "abi/launch.h"
+#include "kernels/engine/scratch.h"
+#include "kernels/engine/types.h"
 #include "kernels/spatial/window.h"
 
 namespace mapdev::kernels {
@@ -37,12 +39,49 @@ struct Image {
   Image crop(int64_t image, Range some_channels, const Box& box) const;
   // The same pixels in the same order, in rows that are as long as the strides allow.
   Image with_long_rows() const;
+  // Whether the memory is one contiguous run, pixel after pixel.
+  bool is_packed() const;
 
-  // `buffer` holds the pixels in order, `pitch` elements apart.
+  // `buffer` holds the pixels in order, `pitch` elements apart. Loading zeroes the gaps.
   template <class T>
   void load(T* buffer, int64_t pitch) const;
   template <class T>
   void store(const T* buffer, int64_t pitch) const;
+};
+
+// The pixels of one image as T, with `pitch` channels side by side for each. They are the image's
+// own memory if that has this form already, and otherwise scratch memory.
+template <class T>
+class Pixels {
+ public:
+  // Without `any_strides`, the pixels are also consecutive.
+  Pixels(const Image& image, int64_t pitch, bool any_strides = false)
+      : image_(image),
+        pitch_(pitch),
+        in_place_(image.dtype == kDType<T> && image.channels == pitch &&
+                  (any_strides ? image.is_channels_last() : image.is_packed())),
+        buffer_(in_place_ ? 0 : size()) {}
+
+  int64_t size() const { return volume(image_.size) * pitch_; }
+  T* data() const { return in_place_ ? reinterpret_cast<T*>(image_.bytes) : buffer_.data(); }
+  Extent strides() const {
+    const int64_t row = image_.size[2] * pitch_;
+    return in_place_ ? image_.stride : Extent{image_.size[1] * row, row, pitch_};
+  }
+
+  const T* load() const {
+    if (!in_place_ && size() > 0) image_.load(data(), pitch_);
+    return data();
+  }
+  void store() const {
+    if (!in_place_) image_.store(data(), pitch_);
+  }
+
+ private:
+  const Image image_;
+  const int64_t pitch_;
+  const bool in_place_;
+  const Scratch<T> buffer_;
 };
 
 // For ops that treat all channels alike. Where the strides of all allow it, each batch becomes one

@@ -31,10 +31,11 @@ void max_pool(const Image& output, const Image& indices, const Image& input, con
   const Extent steps{axes[0].step * height * width, axes[1].step * width, axes[2].step};
 
   for_each_piece<T>(input, output, axes, [&](const Piece& piece) {
-    const Pixels<T> maxima(piece, piece.target);
-    const Pixels<Index> places(piece, piece.target);
-    T* const best_values = maxima;
-    Index* const best_places = places;
+    const Pixels<T> maxima = pixels_of<T>(output, piece, piece.target);
+    const Pixels<Index> places = pixels_of<Index>(indices, piece, piece.target);
+    T* const best_values = maxima.data();
+    Index* const best_places = places.data();
+    const Extent value_strides = maxima.strides(), place_strides = places.strides();
     for_each_site<T>(piece, axes, input, [=]<class Site>(const Site& site) {
       const int64_t first = (site.d.first * height + site.h.first) * width + site.w.first;
       const bool is_empty = site.d.count * site.h.count * site.w.count == 0;
@@ -53,13 +54,11 @@ void max_pool(const Image& output, const Image& indices, const Image& input, con
           place[r] = where(std::bit_cast<Mask<Index>>(wins), here, place[r]);
         });
       });
-      site.for_each_register([&](int r, int lane) {
-        best[r].store(best_values + site.offset + lane);
-        place[r].store(best_places + site.offset + lane);
-      });
+      site.store(best, best_values, value_strides);
+      site.store(place, best_places, place_strides);
     });
-    maxima.store(output);
-    places.store(indices);
+    maxima.store();
+    places.store();
   });
 }
 
@@ -98,16 +97,17 @@ void run(const MaxPool& args, Operands operands) {
 void run(const MaxPoolBackward& args, Operands operands) {
   const Image grad_input(operands[0], args.dims), grad_output(operands[1], args.dims);
   const Image indices(operands[2], args.dims);
-  const int64_t plane = volume(grad_input.size), count = volume(grad_output.size);
   dispatch_floating(grad_input.dtype, [&]<class T> {
     const auto add = [&](T* sums, const T* values, int64_t image, Range channels) {
-      const int64_t pitch = channels.size();
-      const Scratch<int64_t> places(count * pitch);
-      indices.crop(image, channels, indices.bounds()).load(places.data(), pitch);
-      for (int64_t i = 0, channel = 0; i < count * pitch; ++i) {
-        const int64_t place = places[i];
-        if (place < -1 || place >= plane) reject_pooling_index(place, plane);
-        if (place != -1) sums[place * pitch + channel] += values[i];
+      const int64_t pitch = channels.size(), plane = volume(grad_input.size);
+      const Pixels<int64_t> pixels(indices.crop(image, channels, indices.bounds()), pitch);
+      const int64_t *const places = pixels.load(), size = pixels.size();
+      for (int64_t i = 0, channel = 0; i < size; ++i) {
+        if (places[i] >= 0 && places[i] < plane) [[likely]] {
+          sums[places[i] * pitch + channel] += values[i];
+        } else if (places[i] != -1) {
+          reject_pooling_index(places[i], plane);
+        }
         if (++channel == pitch) channel = 0;
       }
     };

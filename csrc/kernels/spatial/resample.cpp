@@ -21,8 +21,9 @@ void resample_as(const Image& output, const Image& input, const Axes& axes,
   const bool divides = !weights[0].divisors.empty();
 
   for_each_piece<T>(input, output, axes, [&](const Piece& piece) {
-    const Pixels<T> target(piece, piece.target);
-    T* const results = target;
+    const Pixels<T> target = pixels_of<T>(output, piece, piece.target);
+    T* const results = target.data();
+    const Extent strides = target.strides();
     for_each_site<T>(piece, axes, input, [=, &weights]<class Site>(const Site& site) {
       V sums[Site::kRegisters];
       site.for_each_register([&](int r, int) { sums[r] = 0; });
@@ -37,14 +38,14 @@ void resample_as(const Image& output, const Image& input, const Axes& axes,
             weights[0].divisors[z] * weights[1].divisors[y] * weights[2].divisors[x];
         site.for_each_register([&](int r, int) { sums[r] = divided(sums[r], divisor); });
       }
-      site.for_each_register([&](int r, int lane) { sums[r].store(results + site.offset + lane); });
+      site.store(sums, results, strides);
     });
 
     if (std::same_as<T, float> && output.dtype == DType::UInt8) {
       // The cast in store() then truncates.
       std::for_each_n(results, target.size(), [](T& x) { x = std::clamp<T>(x + 0.5f, 0, 255); });
     }
-    target.store(output);
+    target.store();
   });
 }
 

@@ -1,15 +1,14 @@
 // The engine for ops in which each output pixel is made from a box of input pixels, channel by
 // channel: pooling, interpolation and depthwise convolution.
 //
-// The output is cut into pieces that fit in the cache. The input of a piece is loaded with each
-// pixel's channels side by side, whatever its layout and dtype, so an op is written once, on
-// registers of channels, and borders and strides cost it nothing.
+// The output is cut into pieces that fit in the cache. A piece sees each pixel's channels side
+// by side, whatever the layout and dtype, so an op is written once, on registers of channels, and
+// has no code for borders or strides.
 #pragma once
 
 #include <vector>
 
 #include "kernels/engine/parallel.h"
-#include "kernels/engine/scratch.h"
 #include "kernels/engine/vec.h"
 #include "kernels/spatial/image.h"
 
@@ -63,28 +62,11 @@ class Pieces {
   Extent shape_, grid_;
 };
 
-// The pixels of one box of a piece, in scratch memory.
+// One box of a piece, in an image.
 template <class T>
-class Pixels : public Scratch<T> {
- public:
-  Pixels(const Piece& piece, const Box& box)
-      : Scratch<T>(volume(box) * piece.pitch), piece_(piece), box_(box) {}
-
-  void load(const Image& image) const {
-    if (volume(box_) == 0) return;
-    // Stale values in the spare lanes could be denormal, and slow.
-    if (piece_.channels.size() < piece_.pitch) std::fill_n(this->data(), size(), T(0));
-    image.crop(piece_.image, piece_.channels, box_).load(this->data(), piece_.pitch);
-  }
-  void store(const Image& image) const {
-    image.crop(piece_.image, piece_.channels, box_).store(this->data(), piece_.pitch);
-  }
-  int64_t size() const { return volume(box_) * piece_.pitch; }
-
- private:
-  const Piece& piece_;
-  const Box& box_;
-};
+Pixels<T> pixels_of(const Image& image, const Piece& piece, const Box& box) {
+  return {image.crop(piece.image, piece.channels, box), piece.pitch, /*any_strides=*/true};
+}
 
 // One output pixel, for `Registers` registers of channels.
 template <class T, int Registers>
@@ -93,10 +75,25 @@ struct Site {
 
   Extent position;
   int64_t channel;  // Counted from the piece's first.
-  int64_t offset;   // In the target's Pixels.
+  Extent place;     // Counted from the target's corner.
   Span d, h, w;
   const T* corner;  // The first tap, in the source's Pixels.
   Extent steps;
+
+  // These move this site's registers from or to Pixels of the target.
+  template <class U>
+  void load(Vec<U>* registers, const U* pixels, const Extent& strides) const {
+    for_each_register(
+        [&](int r, int lane) { registers[r] = Vec<U>::load(pixels + offset(strides) + lane); });
+  }
+  template <class U>
+  void store(const Vec<U>* registers, U* pixels, const Extent& strides) const {
+    for_each_register(
+        [&](int r, int lane) { registers[r].store(pixels + offset(strides) + lane); });
+  }
+  int64_t offset(const Extent& strides) const {
+    return place[0] * strides[0] + place[1] * strides[1] + place[2] * strides[2] + channel;
+  }
 
   // Calls `body(values, i, j, k)` for the taps, numbered from 0 in each span.
   template <class Body>
@@ -117,43 +114,43 @@ struct Site {
   }
 };
 
-template <int Registers, class T, class Body>
+// Calls `body(site)` for each output pixel of a piece. In float, the type that matters most, four
+// registers share the cost of the loops where there are channels enough.
+template <class T, class Body>
 [[gnu::flatten]] void visit_sites(const Piece& piece, const Axes& axes, const T* source,
-                                  int64_t channel, Body body) {
+                                  const Extent strides, Body body) {
+  constexpr int64_t kLanes = Vec<T>::kLanes;
   const Box from = piece.source, to = piece.target;
-  const int64_t pitch = piece.pitch, row = from[2].size() * pitch, plane = from[1].size() * row;
+  const int64_t pitch = piece.pitch;
   const Span* const columns = axes[2].spans.data();
-  const Extent steps{axes[0].step * plane, axes[1].step * row, axes[2].step * pitch};
-  int64_t offset = channel;
+  const Extent steps{axes[0].step * strides[0], axes[1].step * strides[1],
+                     axes[2].step * strides[2]};
   for (int64_t z = to[0].begin; z < to[0].end; ++z) {
     for (int64_t y = to[1].begin; y < to[1].end; ++y) {
       const Span d = axes[0].spans[z], h = axes[1].spans[y];
-      const int64_t line = (d.first - from[0].begin) * plane + (h.first - from[1].begin) * row;
-      for (int64_t x = to[2].begin; x < to[2].end; ++x, offset += pitch) {
+      const int64_t line =
+          (d.first - from[0].begin) * strides[0] + (h.first - from[1].begin) * strides[1];
+      for (int64_t x = to[2].begin; x < to[2].end; ++x) {
         const Span w = columns[x];
-        const T* corner = source + (line + (w.first - from[2].begin) * pitch + channel);
-        body(Site<T, Registers>{{z, y, x}, channel, offset, d, h, w, corner, steps});
+        const T* const corner = source + (line + (w.first - from[2].begin) * strides[2]);
+        const Extent place{z - to[0].begin, y - to[1].begin, x - to[2].begin};
+        int64_t c = 0;
+        if constexpr (std::same_as<T, float>) {
+          for (; c + 4 * kLanes <= pitch; c += 4 * kLanes) {
+            body(Site<T, 4>{{z, y, x}, c, place, d, h, w, corner + c, steps});
+          }
+        }
+        for (; c < pitch; c += kLanes)
+          body(Site<T, 1>{{z, y, x}, c, place, d, h, w, corner + c, steps});
       }
     }
   }
 }
 
-// Calls `body(site)` for each output pixel of a piece. In float, the type that matters most, four
-// registers share the cost of the loops where there are channels enough.
 template <class T, class Body>
 void for_each_site(const Piece& piece, const Axes& axes, const Image& input, Body body) {
-  constexpr int64_t kLanes = Vec<T>::kLanes;
-  const Pixels<T> source(piece, piece.source);
-  source.load(input);
-  int64_t channel = 0;
-  if constexpr (std::same_as<T, float>) {
-    for (; channel + 4 * kLanes <= piece.pitch; channel += 4 * kLanes) {
-      visit_sites<4>(piece, axes, source.data(), channel, body);
-    }
-  }
-  for (; channel < piece.pitch; channel += kLanes) {
-    visit_sites<1>(piece, axes, source.data(), channel, body);
-  }
+  const Pixels<T> source = pixels_of<T>(input, piece, piece.source);
+  visit_sites(piece, axes, source.load(), source.strides(), body);
 }
 
 // Calls `body(piece)` for each piece, in parallel.

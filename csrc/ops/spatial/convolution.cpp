@@ -77,12 +77,14 @@ Tensor as_filters(const Plan& plan, const Tensor& weight) {
   return ordered.reshape({plan.groups, weight.size(0) / plan.groups, -1});
 }
 
-// The filters that lead from a group's outputs back to its inputs. The inputs stay innermost, which
-// makes the copy a cheap one, and a weight of one tap needs none.
-Tensor as_transposed_filters(const Plan& plan, const Tensor& weight) {
+// The filters that lead from a group's outputs back to its inputs, for `pixels` of those.
+Tensor as_transposed_filters(const Plan& plan, const Tensor& weight, int64_t pixels) {
+  // The inputs stay innermost, which makes the copy a cheap one. A weight of one tap needs none.
   const Tensor grouped = weight.unflatten(0, {plan.groups, -1}).movedim(2, -1);
   const Tensor ordered = plan.args.channels_last ? grouped.movedim(1, -2) : grouped;
-  return ordered.reshape({plan.groups, -1, weight.size(1)}).transpose(1, 2);
+  const Tensor filters = ordered.reshape({plan.groups, -1, weight.size(1)}).transpose(1, 2);
+  // A product with planes would transpose them again for each band of a few hundred pixels.
+  return plan.args.channels_last || pixels < 1024 ? filters : filters.contiguous();
 }
 
 void apply_filters(const Plan& plan, const Window& window, const Tensor& out, const Tensor& image,
@@ -125,14 +127,24 @@ void split_along(int64_t dim, const Phase& whole, std::vector<Phase>& phases) {
 
 void convolve_transposed(const Plan& plan, const Tensor& out, const Tensor& image,
                          const Tensor& weight, const Tensor& bias) {
+  // Writing every other pixel of many planes is slow enough to pay for a change of layout.
+  const auto is_strided = [](const Slide& slide) { return slide.stride > 1; };
+  if (plan.is_depthwise && out.stride(1) > 1 && std::ranges::any_of(plan.args.window, is_strided)) {
+    const Tensor staged = allocate(out.movedim(1, -1).sizes(), out.scalar_type()).movedim(-1, 1);
+    convolve_transposed(plan, staged, image, weight, bias);
+    out.copy_(staged);
+    return;
+  }
+
   std::vector<Phase> phases;
   split_along(2, {out, weight, plan.args.window}, phases);
   int64_t reached = 0;
   for (const Phase& phase : phases) reached += phase.out.numel();
   if (reached < out.numel()) bias.defined() ? out.movedim(1, -1).copy_(bias) : out.zero_();
   for (const Phase& phase : phases) {
-    apply_filters(plan, phase.window, phase.out, image, as_transposed_filters(plan, phase.weight),
-                  bias);
+    const int64_t pixels = phase.out.numel() / out.size(1);
+    const Tensor filters = as_transposed_filters(plan, phase.weight, pixels);
+    apply_filters(plan, phase.window, phase.out, image, filters, bias);
   }
 }
 

@@ -29,7 +29,7 @@ inline void check_image(const char* name, const Tensor& image, int dims) {
   TORCH_CHECK(image.dim() == dims + 1 || image.dim() == dims + 2, "Expected ", dims + 1, "D or ",
               dims + 2, "D (batch mode) tensor for ", name, ", but got ", image.sizes());
   TORCH_CHECK(std::ranges::count(image.sizes().slice(image.dim() - dims), 0) == 0, "Expected ",
-              name, " to have non-zero size for non-batch dimensions, but got ", image.sizes());
+              name, "'s non-batch dimensions to have positive length, but got ", image.sizes());
 }
 
 inline void check_operand(const char* name, const Tensor& tensor, IntArrayRef sizes,
@@ -58,7 +58,7 @@ inline kernels::Window make_window(size_t dims, IntArrayRef kernel_size, IntArra
                                    IntArrayRef padding, IntArrayRef dilation) {
   const auto taps = per_axis("kernel_size", kernel_size, dims, 1);
   const auto strides = per_axis("stride", stride, dims, 1);
-  const auto paddings = per_axis("padding", padding, dims, 0);
+  const auto paddings = per_axis("pad", padding, dims, 0);
   const auto dilations = per_axis("dilation", dilation, dims, 1);
   kernels::Window window;
   for (size_t i = 0; i < dims; ++i) {

@@ -21,17 +21,17 @@ Pooling adaptive_windows(int dims) { return {.dims = dims, .adaptive = true}; }
 
 at::DimVector pooled_extent(const Pooling& pooling, const Tensor& input, bool ceil_mode) {
   check_image("input", input, pooling.dims);
-  TORCH_CHECK(input.size(-pooling.dims - 1) > 0,
-              "Expected input's non-batch dimensions to have positive length, but got ",
-              input.sizes());
   at::DimVector extent;
   for (int64_t dim = input.dim() - pooling.dims; dim < input.dim(); ++dim) {
     const auto [taps, stride, padding, dilation] = slide_along(pooling.window, input, dim);
-    TORCH_CHECK(padding <= taps / 2, "pad should be smaller than or equal to half of kernel size, ",
-                "but got pad=", padding, " and kernel_size=", taps);
     extent.push_back(at::native::pooling_output_shape(input.size(dim), taps, padding, stride,
                                                       dilation, ceil_mode));
+    TORCH_CHECK(padding <= taps / 2, "pad should be smaller than or equal to half of kernel size, ",
+                "but got pad=", padding, " and kernel_size=", taps);
   }
+  TORCH_CHECK(input.size(-pooling.dims - 1) > 0,
+              "Expected input's non-batch dimensions to have positive length, but got ",
+              input.sizes());
   TORCH_CHECK(std::ranges::min(extent) > 0, "Given input size: ", input.sizes(),
               ". Calculated output size: ", IntArrayRef(extent), ". Output size is too small");
   return extent;
