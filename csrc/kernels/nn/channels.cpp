@@ -14,22 +14,31 @@ constexpr int64_t kFewestRowsInPiece = 32;
 // Interleaved rows that are summed in registers before the sums go to memory.
 constexpr int64_t kRowsAtOnce = 8;
 
+// A piece is summed about the mean of its first eighth. That lies within three standard deviations
+// of the piece's own mean, so one pass finds the variance and cancels at most three bits.
+constexpr int64_t kPilotShare = 8;
+
+// `Dy` is a pointer, or nullptr_t in the forward pass, so that no loop tests for it.
+template <class Dy>
+constexpr bool kHasGradient = std::is_pointer_v<Dy>;
+
 // One term of Sums. Without a gradient, u is the deviation itself.
-template <class T>
-Sums<Vec<T>> channel_term(Vec<T> deviation, const T* dy, int64_t i, int64_t count) {
-  const Vec<T> u = dy ? Vec<T>::load(dy + i, count) : deviation;
+template <class T, class Dy>
+Sums<Vec<T>> channel_term(Vec<T> deviation, Dy dy, int64_t i, int64_t count) {
+  Vec<T> u = deviation;
+  if constexpr (kHasGradient<Dy>) u = Vec<T>::load(dy + i, count);
   return {u, u * deviation};
 }
 
-template <class T>
-[[gnu::flatten]] Sums<T> sum_plane(const T* x, const T* dy, int64_t length, T centre) {
+template <class T, class Dy>
+[[gnu::flatten]] Sums<T> sum_plane(const T* x, Dy dy, int64_t length, T centre) {
   return sum_lanes(sum_vecs<T>(length, [=](int64_t i, int64_t count) {
     return channel_term(Vec<T>::load(x + i, count, centre) - centre, dy, i, count);
   }));
 }
 
-template <class T>
-[[gnu::flatten]] void sum_interleaved(const T* x, const T* dy, int64_t rows, int64_t channels,
+template <class T, class Dy>
+[[gnu::flatten]] void sum_interleaved(const T* x, Dy dy, int64_t rows, int64_t channels,
                                       const T* centres, Sums<T*> results) {
   using V = Vec<T>;
   std::fill_n(results.plain, channels, T(0));
@@ -48,17 +57,42 @@ template <class T>
   }
 }
 
-// `coefficient(row, index, count)` reads a row of a ChannelMap's table.
-template <class T, class Coefficient>
-[[gnu::flatten]] void map_run(T* out, const T* x, const T* dy, int64_t length,
-                              Coefficient coefficient) {
+// Maps element `i` and its register. `coefficient(row)` reads a row of a ChannelMap's table.
+template <class T, class Dy, class Coefficient>
+void map_vec(T* out, const T* x, Dy dy, int64_t i, int64_t count, Coefficient coefficient) {
   using V = Vec<T>;
-  for_each_vec<T>(length, [=](int64_t i, int64_t count) {
-    const V deviation = V::load(x + i, count) - coefficient(0, i, count);
-    V result = fma(deviation, coefficient(1, i, count), coefficient(2, i, count));
-    if (dy) result = fma(V::load(dy + i, count), coefficient(3, i, count), result);
-    result.store(out + i, count);
+  V result = fma(V::load(x + i, count) - coefficient(0), coefficient(1), coefficient(2));
+  if constexpr (kHasGradient<Dy>) result = fma(V::load(dy + i, count), coefficient(3), result);
+  result.store(out + i, count);
+}
+
+// As for_each_vec, but a ragged end becomes a whole register that overlaps the one before.
+template <class T, class Body>
+void cover_with_vecs(int64_t length, Body body) {
+  constexpr int64_t kLanes = Vec<T>::kLanes;
+  if (length < kLanes) return body(0, length);
+  for (int64_t i = 0; i < length - kLanes; i += kLanes) body(i, kLanes);
+  body(length - kLanes, kLanes);
+}
+
+template <class T, class Dy>
+[[gnu::flatten]] void map_plane(T* out, const T* x, Dy dy, int64_t length, const T* column,
+                                int64_t channels) {
+  const Vec<T> own[] = {column[0], column[channels], column[2 * channels], column[3 * channels]};
+  cover_with_vecs<T>(length, [&](int64_t i, int64_t count) {
+    map_vec(out, x, dy, i, count, [&](int row) { return own[row]; });
   });
+}
+
+template <class T, class Dy>
+[[gnu::flatten]] void map_interleaved(T* out, const T* x, Dy dy, int64_t rows, const T* table,
+                                      int64_t channels) {
+  for (int64_t start = 0; start < rows * channels; start += channels) {
+    cover_with_vecs<T>(channels, [&](int64_t c, int64_t count) {
+      map_vec(out, x, dy, start + c, count,
+              [&](int row) { return Vec<T>::load(table + row * channels + c, count); });
+    });
+  }
 }
 
 // The sums of every piece: a row of channels for each.
@@ -78,14 +112,20 @@ struct PieceSums {
 
 template <class T>
 Channels<T>::Channels(Over scope, const Operand& input, const Operand& grad_output,
-                      const Operand& out)
+                      const Operand& out, int64_t joinable)
     : slabs_(scope == Over::Batch ? input.size(0) : 1),
       channels_(input.size(1)),
       length_(1),
       has_gradient_(grad_output) {
   for (int dim = 2; dim < input.ndim; ++dim) length_ *= input.size(dim);
-  interleaved_ = length_ < kShortestPlane || (input.stride(1) == 1 && channels_ >= Vec<T>::kLanes);
-  if (interleaved_) length_ *= std::exchange(slabs_, 1);
+  const bool channels_last = input.stride(1) == 1 && length_ > 1 && channels_ >= Vec<T>::kLanes;
+  interleaved_ = channels_last || length_ * joinable < kShortestPlane;
+  if (interleaved_) {
+    length_ *= std::exchange(slabs_, 1);
+  } else {
+    channels_ /= joinable;
+    length_ *= joinable;
+  }
   piece_ = interleaved_ ? std::max(rows_per_block(channels_), kFewestRowsInPiece) : kBlock;
 
   Order order(input);
@@ -113,12 +153,14 @@ void Channels<T>::for_each_piece(int64_t sample, bool writes, Body body) const {
     const int64_t position = start_of(begin), count = start_of(end) - position;
     const Input<T> x(x_, position, count), dy(dy_, position, has_gradient_ ? count : 0);
     const Output<T> out(out_, position, writes ? count : 0);
-    for (int64_t item = begin, i = 0; item < end; ++item) {
-      const int64_t line = item / parts, part = item % parts;
+    int64_t slab = begin / parts / channels_, channel = begin / parts % channels_,
+            part = begin % parts;
+    for (int64_t i = 0; i < count;) {
       const int64_t length = std::min(piece_, length_ - part * piece_);
-      body(Piece{line / channels_ * parts + part, line % channels_, length, x + i,
-                 has_gradient_ ? dy + i : nullptr, out + i});
+      body(Piece{slab * parts + part, channel, length, x + i, dy + i, out + i});
       i += length * width;
+      if (++part == parts) part = 0, ++channel;
+      if (channel == channels_) channel = 0, ++slab;
     }
   });
 }
@@ -138,19 +180,19 @@ void Channels<T>::merge_pieces(Body body) const {
 template <class T>
 void Channels<T>::moments(int64_t sample, Moments* results) const {
   const int64_t channels = channels_;
-  // Each piece is summed about its own mean, where nothing cancels.
   const Scratch<T> centres(pieces() * channels);
   const PieceSums<T> sums(pieces() * channels);
   for_each_piece(sample, false, [&](const Piece& piece) {
     const int64_t at = piece.index * channels + piece.channel;
+    const int64_t pilot = ceil_div(piece.length, kPilotShare);
     if (interleaved_) {
-      sum_interleaved<T>(piece.x, nullptr, piece.length, channels, piece.x, sums.from(at));
+      sum_interleaved<T>(piece.x, nullptr, pilot, channels, piece.x, sums.from(at));
       for (int64_t c = 0; c < channels; ++c) {
-        centres[at + c] = piece.x[c] + sums.plain[at + c] / piece.length;
+        centres[at + c] = piece.x[c] + sums.plain[at + c] / pilot;
       }
       sum_interleaved<T>(piece.x, nullptr, piece.length, channels, centres + at, sums.from(at));
     } else {
-      centres[at] = mean_of(piece.x, piece.length);
+      centres[at] = mean_of(piece.x, std::min(round_up(pilot, Vec<T>::kLanes), piece.length));
       sums.set(at, sum_plane<T>(piece.x, nullptr, piece.length, centres[at]));
     }
   });
@@ -193,22 +235,12 @@ void Channels<T>::gradient_sums(int64_t sample, const T* mean, Sums<double>* res
 
 template <class T>
 void Channels<T>::apply(int64_t sample, const ChannelMap<T>& map) const {
-  const int64_t channels = channels_;
-  const T* table = map.table();
   for_each_piece(sample, true, [&](const Piece& piece) {
-    if (!interleaved_) {
-      const T* column = table + piece.channel;
-      const Vec<T> own[] = {column[0], column[channels], column[2 * channels],
-                            column[3 * channels]};
-      return map_run(piece.out, piece.x, piece.dy, piece.length,
-                     [=](int row, int64_t, int64_t) { return own[row]; });
-    }
-    for (int64_t i = 0; i < piece.length * channels; i += channels) {
-      map_run(piece.out + i, piece.x + i, piece.dy ? piece.dy + i : nullptr, channels,
-              [=](int row, int64_t c, int64_t count) {
-                return Vec<T>::load(table + row * channels + c, count);
-              });
-    }
+    const auto with = [&]<class Dy>(Dy dy) {
+      const auto map_piece = interleaved_ ? map_interleaved<T, Dy> : map_plane<T, Dy>;
+      map_piece(piece.out, piece.x, dy, piece.length, map.table() + piece.channel, channels_);
+    };
+    has_gradient_ ? with(piece.dy) : with(nullptr);
   });
 }
 

@@ -17,18 +17,17 @@ class ChannelMap {
   explicit ChannelMap(int64_t channels) : table_(4 * channels), channels_(channels) {}
 
   void set(int64_t channel, double centre, double scale, double shift, double gain = 0) {
-    T* column = table_ + channel;
-    for (const double value : {centre, scale, shift, gain}) {
-      *column = value;
-      column += channels_;
-    }
+    table_[channel] = centre;
+    table_[channel + channels_] = scale;
+    table_[channel + 2 * channels_] = shift;
+    table_[channel + 3 * channels_] = gain;
   }
   // The gradient through statistics that were taken over `count` elements. `sums` are those of
   // g and g * (x - mean) over these elements, and `gain` is the gradient's direct part.
   void set_gradient(int64_t channel, double mean, double rstd, double gain, Sums<double> sums,
                     double count) {
-    set(channel, mean, -sums.weighted * rstd * rstd * rstd / count, -sums.plain * rstd / count,
-        gain);
+    const double share = -rstd / count;
+    set(channel, mean, sums.weighted * rstd * rstd * share, sums.plain * share, gain);
   }
 
   // A row for each coefficient, in the order of set()'s arguments.
@@ -44,8 +43,10 @@ enum class Over { Batch, Sample };
 template <class T>
 class Channels {
  public:
-  // Reads in the layout of `input`, which `grad_output` and `out` need not share.
-  Channels(Over scope, const Operand& input, const Operand& grad_output, const Operand& out);
+  // Reads in the layout of `input`, which `grad_output` and `out` need not share. Each `joinable`
+  // channels in a row become one if their planes are neighbours, which makes fewer, longer runs.
+  Channels(Over scope, const Operand& input, const Operand& grad_output, const Operand& out,
+           int64_t joinable = 1);
 
   int64_t count() const { return channels_; }
   // Of one channel, in the batch or in one sample.

@@ -34,16 +34,18 @@ template <class T>
 void group_norm(const GroupNorm& args, Operands operands) {
   const Channels<T> channels(Over::Sample, operands[3], {}, operands[0]);
   const int64_t count = channels.count(), groups = args.groups, members = count / groups;
+  const Channels<T> joined(Over::Sample, operands[3], {}, {}, members);
+  const int64_t parts = joined.count() / groups;
   const Flat means(operands[1]), rstds(operands[2]);
   const Input<double> weight(operands[4], count, 1), bias(operands[5], count);
 
   for_each_sample(operands[3], [&](int64_t sample) {
-    const Scratch<Moments> moments(count);
-    channels.moments(sample, moments);
+    const Scratch<Moments> moments(joined.count());
+    joined.moments(sample, moments);
     const Output<double> mean(means, sample * groups, groups), rstd(rstds, sample * groups, groups);
     ChannelMap<T> map(count);
     for (int64_t group = 0; group < groups; ++group) {
-      const Moments merged = merge_group(std::span(moments + group * members, members));
+      const Moments merged = merge_group(std::span(moments + group * parts, parts));
       mean[group] = merged.mean;
       rstd[group] = 1 / std::sqrt(merged.variance + args.eps);
       for (int64_t c = group * members; c < (group + 1) * members; ++c) {
@@ -60,14 +62,16 @@ void group_norm_backward(int64_t groups, Operands operands) {
   const int64_t samples = operands[4].size(0), count = channels.count(), members = count / groups;
   const Input<double> mean(operands[5], samples * groups), rstd(operands[6], samples * groups);
   const Input<double> weight(operands[7], count, 1);
+  // These end as each sample's share in the gradients of the bias and the weight.
   const Scratch<Sums<double>> all_sums(samples * count);
 
   for_each_sample(operands[4], [&](int64_t sample) {
     const Scratch<T> centres(count);
-    for (int64_t c = 0; c < count; ++c) centres[c] = mean[sample * groups + c / members];
+    for (int64_t group = 0; group < groups; ++group) {
+      std::fill_n(centres + group * members, members, mean[sample * groups + group]);
+    }
     Sums<double>* sums = all_sums + sample * count;
     channels.gradient_sums(sample, centres, sums);
-    if (!operands[0]) return;
 
     ChannelMap<T> map(count);
     for (int64_t first = 0, group = sample * groups; first < count; first += members, ++group) {
@@ -78,16 +82,17 @@ void group_norm_backward(int64_t groups, Operands operands) {
       for (int64_t c = first; c < first + members; ++c) {
         map.set_gradient(c, mean[group], rstd[group], rstd[group] * weight[c], merged,
                          members * channels.elements());
+        sums[c].weighted *= rstd[group];
       }
     }
-    channels.apply(sample, map);
+    if (operands[0]) channels.apply(sample, map);
   });
 
   std::vector<double> grad_weight(count), grad_bias(count);
   for (int64_t sample = 0; sample < samples; ++sample) {
     for (int64_t c = 0; c < count; ++c) {
       const Sums<double> sums = all_sums[sample * count + c];
-      grad_weight[c] += sums.weighted * rstd[sample * groups + c / members];
+      grad_weight[c] += sums.weighted;
       grad_bias[c] += sums.plain;
     }
   }

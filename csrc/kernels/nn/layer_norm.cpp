@@ -14,29 +14,36 @@ using namespace nn;
 constexpr int64_t kMostBands = 64;
 constexpr int64_t kFewestRowsInBand = 4;
 
+// A row, and as much of its statistics as is known.
 template <class T>
-struct RowMoments {
+struct NormRow {
+  const T* x;
+  int64_t length;
   T mean, rstd;
+
+  Vec<T> deviation(int64_t i, int64_t count) const {
+    return Vec<T>::load(x + i, count, mean) - mean;
+  }
+  Vec<T> normalized(int64_t i, int64_t count) const { return deviation(i, count) * rstd; }
 };
 
 template <class T>
-[[gnu::flatten]] RowMoments<T> normalize_row(T* out, const T* x, const T* weight, const T* bias,
-                                             int64_t length, bool centred, T eps) {
-  using V = Vec<T>;
-  const T mean = centred ? mean_of(x, length) : 0;
-  const auto deviation = [=](int64_t i, int64_t count) {
-    return V::load(x + i, count, mean) - mean;
-  };
-  const V squares = sum_vecs<T>(length, [=](int64_t i, int64_t count) {
-    const V d = deviation(i, count);
-    return d * d;
+[[gnu::flatten]] T variance_of(const NormRow<T> row) {
+  const Vec<T> squares = sum_vecs<T>(row.length, [&](int64_t i, int64_t count) {
+    const Vec<T> deviation = row.deviation(i, count);
+    return deviation * deviation;
   });
-  const T rstd = 1 / std::sqrt(sum_lanes(squares) / length + eps);
-  for_each_vec<T>(length, [=](int64_t i, int64_t count) {
-    fma(deviation(i, count) * rstd, V::load(weight + i, count), V::load(bias + i, count))
+  return sum_lanes(squares) / row.length;
+}
+
+template <class T>
+[[gnu::flatten]] void write_normalized(const NormRow<T> row, T* out, const T* weight,
+                                       const T* bias) {
+  using V = Vec<T>;
+  for_each_vec<T>(row.length, [&](int64_t i, int64_t count) {
+    fma(row.normalized(i, count), V::load(weight + i, count), V::load(bias + i, count))
         .store(out + i, count);
   });
-  return {mean, rstd};
 }
 
 template <class T>
@@ -51,53 +58,42 @@ void layer_norm(const LayerNorm& args, Operands operands) {
     const Input<T> x(inputs, begin * length, rows * length);
     const Output<T> out(outs, begin * length, rows * length);
     const Output<T> mean(means, begin, rows), rstd(rstds, begin, rows);
-    for (int64_t row = 0; row < rows; ++row) {
-      const RowMoments<T> moments = normalize_row<T>(out + row * length, x + row * length, weight,
-                                                     bias, length, centred, args.eps);
-      mean[row] = moments.mean;
-      rstd[row] = moments.rstd;
+    // Each pass waits for the last, so a loop for each lets the processor overlap the rows.
+    for (int64_t r = 0; r < rows; ++r) mean[r] = centred ? mean_of(x + r * length, length) : 0;
+    for (int64_t r = 0; r < rows; ++r) {
+      rstd[r] = 1 / std::sqrt(variance_of<T>({x + r * length, length, mean[r]}) + T(args.eps));
+    }
+    for (int64_t r = 0; r < rows; ++r) {
+      write_normalized<T>({x + r * length, length, mean[r], rstd[r]}, out + r * length, weight,
+                          bias);
     }
   });
 }
 
+// Returns the sums of g = dy * weight and of g * n, where n is the normalised input. On the way it
+// adds to the gradients of the parameters, whose buffers are padded to whole registers.
 template <class T>
-struct RowGradient {
-  const T *dy, *x;
-  int64_t length;
-  T mean, rstd;
-
-  Vec<T> normalized(int64_t i, int64_t count) const {
-    return (Vec<T>::load(x + i, count, mean) - mean) * rstd;
-  }
-};
-
-// With g = dy * weight and n the normalised input: dx = rstd * (g - mean(g) - n * mean(g * n)).
-template <class T>
-[[gnu::flatten]] void write_input_gradient(const RowGradient<T> row, T* dx, const T* weight,
-                                           bool centred) {
+[[gnu::flatten]] Sums<T> sum_row_gradient(const NormRow<T> row, const T* dy, const T* weight,
+                                          T* d_weight, T* d_bias) {
   using V = Vec<T>;
-  const auto scaled = [&](int64_t i, int64_t count) {
-    return V::load(row.dy + i, count) * V::load(weight + i, count);
-  };
-  const Sums<T> sums = sum_lanes(sum_vecs<T>(row.length, [&](int64_t i, int64_t count) {
-    const V g = scaled(i, count);
-    return Sums<V>{g, g * row.normalized(i, count)};
+  return sum_lanes(sum_vecs<T>(row.length, [&](int64_t i, int64_t count) {
+    const V plain = V::load(dy + i, count), weighted = plain * row.normalized(i, count);
+    (V::load(d_weight + i) + weighted).store(d_weight + i);
+    (V::load(d_bias + i) + plain).store(d_bias + i);
+    const V scale = V::load(weight + i, count);
+    return Sums<V>{plain * scale, weighted * scale};
   }));
-  const V offset = centred ? sums.plain / row.length : 0, slope = -sums.weighted / row.length;
-  for_each_vec<T>(row.length, [&](int64_t i, int64_t count) {
-    const V projected = fma(row.normalized(i, count), slope, scaled(i, count) - offset);
-    (projected * row.rstd).store(dx + i, count);
-  });
 }
 
-// Both buffers are padded to whole registers.
+// dx = rstd * (g - mean(g) - n * mean(g * n)).
 template <class T>
-[[gnu::flatten]] void add_parameter_gradients(const RowGradient<T> row, T* d_weight, T* d_bias) {
+[[gnu::flatten]] void write_input_gradient(const NormRow<T> row, const T* dy, const T* weight,
+                                           Sums<T> sums, T* dx) {
   using V = Vec<T>;
+  const V offset = sums.plain / row.length, slope = -sums.weighted / row.length;
   for_each_vec<T>(row.length, [&](int64_t i, int64_t count) {
-    const V dy = V::load(row.dy + i, count);
-    fma(dy, row.normalized(i, count), V::load(d_weight + i)).store(d_weight + i);
-    (dy + V::load(d_bias + i)).store(d_bias + i);
+    const V g = V::load(dy + i, count) * V::load(weight + i, count);
+    (fma(row.normalized(i, count), slope, g - offset) * row.rstd).store(dx + i, count);
   });
 }
 
@@ -117,11 +113,10 @@ void layer_norm_backward(int64_t length, Operands operands) {
   const int64_t rows = operands[6].numel(), block = rows_per_block(length);
   const Input<T> mean(operands[5], rows), rstd(operands[6], rows), weight(operands[7], length, 1);
   const bool centred = bool(operands[5]), for_input = bool(operands[0]);
-  const bool for_parameters = operands[1] || operands[2];
 
   const int64_t band = std::max({grain_for(length), ceil_div(rows, kMostBands), kFewestRowsInBand});
   const int64_t bands = std::max<int64_t>(ceil_div(rows, band), 1);
-  const int64_t padded = for_parameters ? round_up(length, Vec<T>::kLanes) : 0;
+  const int64_t padded = round_up(length, Vec<T>::kLanes);
   const Scratch<T> partial(bands * 2 * padded);
 
   parallel_for_each(bands, [&](int64_t index) {
@@ -133,9 +128,10 @@ void layer_norm_backward(int64_t length, Operands operands) {
       const Input<T> dy(grad_outputs, first * length, count), x(inputs, first * length, count);
       const Output<T> dx(grad_inputs, first * length, count);
       for (int64_t i = 0, r = first; i < count; i += length, ++r) {
-        const RowGradient<T> row{dy + i, x + i, length, mean[r], rstd[r]};
-        if (for_input) write_input_gradient<T>(row, dx + i, weight, centred);
-        if (for_parameters) add_parameter_gradients(row, d_weight, d_bias);
+        const NormRow<T> row{x + i, length, mean[r], rstd[r]};
+        Sums<T> sums = sum_row_gradient<T>(row, dy + i, weight, d_weight, d_bias);
+        if (!centred) sums.plain = 0;
+        if (for_input) write_input_gradient<T>(row, dy + i, weight, sums, dx + i);
       }
     }
   });

@@ -96,7 +96,7 @@ Sums<T> sum_lanes(Sums<Vec<T>> sums) {
 
 // Summing the differences from one element keeps the digits that a large mean would round away.
 template <class T>
-T mean_of(const T* x, int64_t length) {
+[[gnu::flatten]] T mean_of(const T* x, int64_t length) {
   const T first = length ? x[0] : 0;
   const Vec<T> sum = sum_vecs<T>(
       length, [=](int64_t i, int64_t count) { return Vec<T>::load(x + i, count, first) - first; });

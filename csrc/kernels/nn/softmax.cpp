@@ -1,6 +1,6 @@
 // Softmax, log-softmax and their gradients along any dimension. The formulas are written once, for
-// a contiguous run. Slices along an outer dimension are packed side by side into such runs, one to
-// a lane, and then differ only in that the lanes are never combined.
+// a contiguous run. Short slices, and those along an outer dimension, are packed side by side into
+// such runs, one to a lane, and then differ only in that the lanes are never combined.
 #include "kernels/nn/softmax.h"
 
 #include "kernels/nn/rows.h"
@@ -9,6 +9,23 @@ namespace mapdev::kernels {
 namespace {
 
 using namespace nn;
+
+// exp() without its guards against overflow, which are a third of its cost. The series is scaled
+// down and 2^n up, so that one factor reaches the smallest results.
+Vec<float> exp_of_negative(Vec<float> x) {
+  using V = Vec<float>;
+  constexpr float kRound = 0x1.8p23f + 127 + 32, kScale = 0x1p-32f;
+  const Mask<float> vanishes = x < -104;
+  x = where(vanishes, 0, x);
+  const V shifted = fma(x, 1.44269504f, kRound), n = shifted - kRound;
+  const V r = fma(n, 2.12194440e-4f, fma(n, -0.693359375f, x));
+  const V series =
+      polynomial(r, 1.381460196e-3f * kScale, 8.368715208e-3f * kScale, 4.166838789e-2f * kScale,
+                 1.666652065e-1f * kScale, 4.999999345e-1f * kScale, kScale, kScale);
+  return series * where(vanishes, 0, std::bit_cast<V>(std::bit_cast<Vec<int32_t>>(shifted) << 23));
+}
+
+Vec<double> exp_of_negative(Vec<double> x) { return exp(x); }
 
 template <class T>
 struct SoftmaxRun {
@@ -47,17 +64,18 @@ template <class T>
   top = run.finish(top, [](T a, T b) { return a > b ? a : b; });
   if (kind == SoftmaxKind::Safe) top = where(top == -kInfinity<T>, 0, top);
 
-  const bool is_log = kind == SoftmaxKind::Log;
-  const V sum = run.sum([&](int64_t i, int64_t count) {
-    const V power = exp(x(i, count) - top);
-    if (!is_log) power.store(run.out + i, count);
-    return power;
-  });
-  if (is_log) {
+  const auto power = [&](int64_t i, int64_t count) { return exp_of_negative(x(i, count) - top); };
+  if (kind == SoftmaxKind::Log) {
+    const V sum = run.sum(power);
+    const V log_sum = run.slice_per_lane ? log(sum) : V(std::log(sum[0]));
     // Adding the two terms first would lose the logarithm beside a large maximum.
-    const V log_sum = log(sum);
     run.write([&](int64_t i, int64_t count) { return x(i, count) - top - log_sum; });
   } else {
+    const V sum = run.sum([&](int64_t i, int64_t count) {
+      const V term = power(i, count);
+      term.store(run.out + i, count);
+      return term;
+    });
     const V scale = where(sum == 0, 0, 1 / sum);
     run.write([&](int64_t i, int64_t count) { return V::load(run.out + i, count) * scale; });
   }
@@ -98,31 +116,51 @@ class SoftmaxSlices {
 
  private:
   static constexpr int64_t kLanes = Vec<T>::kLanes;
+  // A shorter row spends more on combining its lanes, and on its ragged end, than on its elements.
+  static constexpr int64_t kShortestRow = 4 * kLanes;
+  // A narrower panel uses too little of each page that it touches.
+  static constexpr int64_t kNarrowestPanel = 128;
 
   void by_rows() const {
     parallel_for(out_.size() / length_, rows_per_block(length_), [&](int64_t begin, int64_t end) {
       const int64_t position = begin * length_, count = (end - begin) * length_;
       const Input<T> x(x_, position, count), forward(forward_, position, has_forward_ ? count : 0);
       const Output<T> out(out_, position, count);
+      if (length_ < kShortestRow) return transposed({out, x, forward, count, true});
       for (int64_t row = 0; row < count; row += length_) {
         formula_({out + row, x + row, forward + row, length_, false}, kind_);
       }
     });
   }
 
+  // Takes a run of short rows, a register's worth of rows at a time.
+  void transposed(SoftmaxRun<T> rows) const {
+    T x[kLanes * kShortestRow] = {}, forward[kLanes * kShortestRow] = {};
+    for (int64_t i = 0; i < rows.length; i += kLanes * length_) {
+      const int64_t lanes = std::min(kLanes, (rows.length - i) / length_);
+      transpose(x, kLanes, rows.x + i, length_, lanes, length_, sizeof(T));
+      if (has_forward_) {
+        transpose(forward, kLanes, rows.forward + i, length_, lanes, length_, sizeof(T));
+      }
+      formula_({x, x, forward, kLanes * length_, true}, kind_);
+      transpose(rows.out + i, length_, x, kLanes, length_, lanes, sizeof(T));
+    }
+  }
+
   // The operands are matrices of `length_` by `columns_`, which are cut into upright panels.
   void by_columns() const {
-    const int64_t widest = std::min(round_up(rows_per_block(length_), 4 * kLanes), kTile);
+    const int64_t widest = std::min(
+        {round_up(rows_per_block(length_), kNarrowestPanel), round_up(columns_, kLanes), kTile});
     const int64_t panels = ceil_div(columns_, widest), matrix = length_ * columns_;
-    const int64_t grain = rows_per_block(length_ * std::min(widest, columns_));
+    const int64_t grain = rows_per_block(length_ * widest);
     parallel_for(out_.size() / matrix * panels, grain, [&](int64_t begin, int64_t end) {
-      const Scratch<T> x(length_ * widest), forward(has_forward_ ? length_ * widest : 0);
+      const Scratch<T> x(pitch() * widest), forward(has_forward_ ? pitch() * widest : 0);
       for (int64_t panel = begin; panel < end; ++panel) {
         const int64_t first = panel % panels * widest, width = std::min(widest, columns_ - first);
         const int64_t position = panel / panels * matrix + first;
         pack(x_, position, width, x);
         if (has_forward_) pack(forward_, position, width, forward);
-        for (int64_t run = 0; run < width * length_; run += kLanes * length_) {
+        for (int64_t run = 0; run < width * pitch(); run += kLanes * pitch()) {
           formula_({x + run, x + run, forward + run, kLanes * length_, true}, kind_);
         }
         unpack(x, position, width);
@@ -130,24 +168,27 @@ class SoftmaxSlices {
     });
   }
 
+  // Registers from one packed run to the next: odd, so that runs fall in different cache sets.
+  int64_t pitch() const { return length_ | 1; }
+
   void pack(const Flat& source, int64_t position, int64_t width, T* packed) const {
-    const int64_t length = length_;
+    const int64_t length = length_, pitch = this->pitch();
     Tile<T> tile;
     for (int64_t row = 0; row < length; ++row) {
       const T* values = source.read(position + row * columns_, width, tile.data());
       for_each_vec<T>(width, [=](int64_t i, int64_t count) {
-        Vec<T>::load(values + i, count).store(packed + i * length + row * kLanes);
+        Vec<T>::load(values + i, count).store(packed + i * pitch + row * kLanes);
       });
     }
   }
 
   void unpack(const T* packed, int64_t position, int64_t width) const {
-    const int64_t length = length_;
+    const int64_t length = length_, pitch = this->pitch();
     Tile<T> tile;
     for (int64_t row = 0; row < length; ++row) {
       T* values = out_.destination(position + row * columns_, width, tile.data());
       for_each_vec<T>(width, [=](int64_t i, int64_t count) {
-        Vec<T>::load(packed + i * length + row * kLanes).store(values + i, count);
+        Vec<T>::load(packed + i * pitch + row * kLanes).store(values + i, count);
       });
       if (values == tile.data()) out_.store(position + row * columns_, width, values);
     }
