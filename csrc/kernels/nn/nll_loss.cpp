@@ -75,7 +75,6 @@ void scatter_picks(const Picks& picks, const Operand& scores, const double* valu
 void run(const NllLoss& args, Operands operands) {
   const Operand &out = operands[0], &scores = operands[2], &target = operands[3];
   const bool reduces = args.reduction != LossReduction::None;
-  const double sign = scores.neg ? 1 : -1;
   const Flat losses(out);
   struct Total {
     double loss = 0, weight = 0;
@@ -88,7 +87,7 @@ void run(const NllLoss& args, Operands operands) {
     gather_picks(picks, scores, loss);
     Total total;
     for (int64_t i = 0; i < picks.count; ++i) {
-      if (picks.address[i]) loss[i] *= sign * picks.weight[i];
+      if (picks.address[i]) loss[i] *= -picks.weight[i];
       total.loss += loss[i];
       total.weight += picks.weight[i];
     }
