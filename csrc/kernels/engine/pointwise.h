@@ -104,20 +104,23 @@ V get(const T* source) {
   }
 }
 
+// Flattened, because a call inside the loop would spill every vector register.
+template <class Functor, class T, class V, int Outputs, size_t... Input>
+[[gnu::flatten]] void loop(const PointwiseArgs& args, T* const* arrays, int64_t count) {
+  // Local copies, which the compiler knows that the stores below cannot change.
+  const Functor functor = construct<Functor>(args);
+  T* at[Outputs + sizeof...(Input)];
+  std::copy_n(arrays, std::size(at), at);
+  for (int64_t i = 0; i < count; i += sizeof(V) / sizeof(T)) {
+    put(at, i, functor(get<V>(at[Outputs + Input] + i)...));
+  }
+}
+
 template <class Functor, class T, class V, size_t... Input>
 constexpr PointwiseLoop<T> make_loop(std::index_sequence<Input...>) {
   using Result = decltype(std::declval<const Functor>()(get<V, T>((void(Input), nullptr))...));
   constexpr int kOut = kOutputs<Result>, kIn = sizeof...(Input);
-  const auto run = [](const PointwiseArgs& args, T* const* arrays, int64_t count) {
-    // Local copies, which the compiler knows that the stores below cannot change.
-    const Functor functor = construct<Functor>(args);
-    T* at[kOut + kIn];
-    std::copy_n(arrays, kOut + kIn, at);
-    for (int64_t i = 0; i < count; i += sizeof(V) / sizeof(T)) {
-      put(at, i, functor(get<V>(at[kOut + Input] + i)...));
-    }
-  };
-  return {run, kOut, kIn, requires { Functor::kWideScalars; }};
+  return {loop<Functor, T, V, kOut, Input...>, kOut, kIn, requires { Functor::kWideScalars; }};
 }
 
 }  // namespace detail
