@@ -24,7 +24,7 @@ ops:
   - {op: frac, tier: kernel, kernel: Frac, dtypes: floating}
   - op: div.Tensor_mode
     tier: kernel
-    kernel: [Div, DivTrunc, DivFloor]
+    kernel: [Div, DivTrunc, DivFloor, Trunc]
     dtypes: numeric
     reuse: true
   - {op: floor_divide, tier: kernel, kernel: DivFloor, dtypes: real}
@@ -34,7 +34,7 @@ ops:
 
   # Powers, exponentials and logarithms
   - {op: pow.Tensor_Tensor, tier: kernel, kernel: Pow, dtypes: numeric}
-  - {op: pow.Tensor_Scalar, tier: kernel, kernel: PowScalar, dtypes: standard, reuse: true}
+  - {op: pow.Tensor_Scalar, tier: kernel, kernel: [PowScalar, Mul], dtypes: standard, reuse: true}
   - {op: pow.Scalar, tier: composite, reuse: true}
   - {op: sqrt, tier: kernel, kernel: Sqrt, dtypes: [floating, complex]}
   - {op: rsqrt, tier: kernel, kernel: Rsqrt, dtypes: [floating, complex]}
@@ -52,6 +52,7 @@ ops:
   - {op: erfc, tier: kernel, kernel: Erfc, dtypes: floating}
   - {op: erfinv, tier: kernel, kernel: Erfinv, dtypes: floating}
   - {op: lgamma, tier: kernel, kernel: Lgamma, dtypes: floating}
+  - {op: digamma, tier: kernel, kernel: Digamma, dtypes: floating}
   - {op: logit, tier: kernel, kernel: Logit, dtypes: [bool, real], reuse: true}
   - {op: logit_backward, tier: kernel, kernel: LogitBackward, dtypes: floating, reuse: true}
 
@@ -92,14 +93,22 @@ ops:
   - {op: logical_and, tier: kernel, kernel: LogicalAnd, dtypes: standard, result: bool}
   - {op: logical_or, tier: kernel, kernel: LogicalOr, dtypes: standard, result: bool}
   - {op: logical_xor, tier: kernel, kernel: LogicalXor, dtypes: standard, result: bool}
-  - op: bitwise_not
+  - {op: bitwise_not, tier: kernel, kernel: BitwiseNot, dtypes: [bool, integral], reuse: true}
+  - op: bitwise_and.Tensor
     tier: kernel
-    kernel: [BitwiseNot, LogicalNot]
+    kernel: BitwiseAnd
     dtypes: [bool, integral]
     reuse: true
-  - {op: bitwise_and.Tensor, tier: kernel, kernel: BitwiseAnd, dtypes: [bool, integral]}
-  - {op: bitwise_or.Tensor, tier: kernel, kernel: BitwiseOr, dtypes: [bool, integral]}
-  - {op: bitwise_xor.Tensor, tier: kernel, kernel: BitwiseXor, dtypes: [bool, integral]}
+  - op: bitwise_or.Tensor
+    tier: kernel
+    kernel: BitwiseOr
+    dtypes: [bool, integral]
+    reuse: true
+  - op: bitwise_xor.Tensor
+    tier: kernel
+    kernel: BitwiseXor
+    dtypes: [bool, integral]
+    reuse: true
   - op: [bitwise_left_shift.Tensor, __lshift__.Tensor, __lshift__.Scalar]
     tier: kernel
     kernel: ShiftLeft

@@ -127,9 +127,12 @@ struct GeluTanh {
 struct GeluTanhBackward {
   template <class V>
   V operator()(V grad, V x) const {
-    const V gate = sigmoid(x * fma(x * x, GeluTanh::kCubic, GeluTanh::kLinear));
+    // The gate is one of these two shares and 1 - gate is the other, which a subtraction would
+    // lose.
+    const V odds = exp(abs(x) * fma(x * x, -GeluTanh::kCubic, -GeluTanh::kLinear));
+    const V larger = 1 / (1 + odds), smaller = odds * larger;
     const V slope = fma(x * x, 3 * GeluTanh::kCubic, GeluTanh::kLinear);
-    return grad * fma(gate * (1 - gate) * x, slope, gate);
+    return grad * fma(larger * smaller * x, slope, where(x < 0, smaller, larger));
   }
 };
 

@@ -41,11 +41,10 @@ struct Pow {
 struct PowScalar {
   Scalar exponent;
 
-  // These branches go the same way every time, so they cost next to nothing.
+  // These branches go the same way every time, so they cost little.
   template <class V>
   V operator()(V x) const {
     const double real = exponent.imag == 0 ? exponent.real : kNaN<double>;
-    if (real == 2) return x * x;
     if (real == 3) return x * x * x;
     if constexpr (IntegerVec<V>) {
       return map(Pow(), x, V(exponent));
@@ -70,7 +69,7 @@ struct Exp2 {
   template <class V>
   V operator()(V x) const {
     if constexpr (ComplexVec<V>) {
-      return exp(x * std::numbers::ln2);
+      return std::exp(x[0] * std::numbers::ln2_v<RealOf<typename V::Element>>);
     } else {
       return exp2(x);
     }
@@ -198,6 +197,29 @@ struct Lgamma {
   template <class V>
   V operator()(V x) const {
     return lgamma(x);
+  }
+};
+
+// The derivative of lgamma.
+struct Digamma {
+  template <std::floating_point T>
+  T operator()(T argument) const {
+    using std::numbers::pi;
+    double x = argument, sum = 0;
+    if (x == 0) return -1 / x;
+    if (x < 0) {
+      if (x == std::trunc(x)) return kNaN<T>;
+      sum = -pi / std::tan(pi * (x - std::round(x)));
+      x = 1 - x;
+    }
+    // The asymptotic series is good to double precision from 10 upward.
+    for (; x < 10; ++x) sum -= 1 / x;
+    double series = 0;
+    for (const double term :
+         {1 / 12., -691 / 32760., 1 / 132., -1 / 240., 1 / 252., -1 / 120., 1 / 12.}) {
+      series = (series + term) / (x * x);
+    }
+    return sum + std::log(x) - 0.5 / x - series;
   }
 };
 

@@ -105,9 +105,11 @@ struct LogicalXor {
 };
 
 struct BitwiseNot {
+  Scalar used_bits;  // A bool uses only the lowest of its byte.
+
   template <class V>
   V operator()(V x) const {
-    return ~x;
+    return x ^ used_bits;
   }
 };
 

@@ -51,6 +51,8 @@ void fill_masked(const Tensor& out, const Tensor& self, const Tensor& mask, cons
   TORCH_CHECK(value.dim() == 0,
               "masked_fill_ only supports a 0-dimensional value tensor, but got tensor with ",
               value.dim(), " dimension(s).");
+  TORCH_CHECK(!value.is_complex() || out.is_complex(), "value cannot be converted to type ",
+              out.dtype(), " without overflow");
   TORCH_CHECK(at::is_expandable_to(mask.sizes(), out.sizes()), "output with shape ", out.sizes(),
               " doesn't match the broadcast shape ",
               at::infer_size_dimvector(out.sizes(), mask.sizes()));

@@ -25,9 +25,9 @@ inline Operand by_value(const double& number) {
 
 // The caller has checked that all operands broadcast to the first.
 template <class Functor>
-void launch_functor(ScalarType dtype, std::initializer_list<Operand> operands,
+void launch_functor(ScalarType dtype, at::ArrayRef<Operand> operands,
                     at::ArrayRef<at::Scalar> scalars = {}) {
-  if (operands.begin()->numel() == 0) return;
+  if (operands[0].numel() == 0) return;
   const PointwiseArgs args = pointwise_args(dtype, scalars);
   launch(kernel_for<Functor>(), std::as_bytes(std::span(&args, 1)), Operands(operands));
 }

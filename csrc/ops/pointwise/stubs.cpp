@@ -38,9 +38,47 @@ void division_stub(TensorIteratorBase& iter) {
   launch_pointwise<Functor>(iter);
 }
 
+// The CPU and CUDA round a half-precision quotient before they truncate it, unless the divisor is
+// a scalar. That can change the result by a whole 1.
+void divide_and_truncate(TensorIteratorBase& iter) {
+  if (!c10::isReducedFloatingType(iter.common_dtype()) || iter.is_scalar(2)) {
+    return division_stub<struct DivTrunc>(iter);
+  }
+  launch_pointwise<struct Div>(iter);
+  launch_functor<struct Trunc>(iter.common_dtype(), {writes(iter.output()), reads(iter.output())});
+}
+
+bool packs_into_words(const TensorIteratorBase& iter) {
+  for (int k = 0; k < iter.ntensors(); ++k) {
+    if (iter.dtype(k) != iter.common_dtype()) return false;
+  }
+  const int64_t size = iter.element_size(0);
+  return size < 4 && iter.numel() > 0 && iter.numel() * size % 4 == 0 && iter.is_contiguous();
+}
+
+// Bitwise operators are blind to where one element ends, so masks need not be widened one by one.
+template <class Functor, class... Scalars>
+void bitwise_stub(TensorIteratorBase& iter, Scalars... scalars) {
+  if (!packs_into_words(iter)) return launch_pointwise<Functor>(iter, {scalars...});
+  const int64_t count = iter.numel() * iter.element_size(0) / 4, stride = 1;
+  c10::SmallVector<Operand, 3> words;
+  for (int k = 0; k < iter.ntensors(); ++k) {
+    const Operand whole = k == 0 ? writes(iter.tensor(k)) : reads(iter.tensor(k));
+    words.push_back({whole.bytes, &count, &stride, 1, DType::Int32, 4, whole.access});
+  }
+  launch_functor<Functor>(at::kInt, words, {scalars...});
+}
+
 void invert_bits(TensorIteratorBase& iter) {
-  if (iter.common_dtype() == at::kBool) return launch_pointwise<struct LogicalNot>(iter);
-  launch_pointwise<struct BitwiseNot>(iter);
+  const int bool_bits = packs_into_words(iter) ? 0x01010101 : 1;
+  bitwise_stub<struct BitwiseNot>(iter, iter.common_dtype() == at::kBool ? bool_bits : -1);
+}
+
+void raise_to_scalar(TensorIteratorBase& iter, const at::Scalar& exponent) {
+  const at::Scalar rounded = scalar_as(iter.common_dtype(), exponent);
+  if (!exponent.equal(2)) return launch_pointwise<struct PowScalar>(iter, {rounded});
+  const Operand base = reads(iter.input());
+  launch_functor<struct Mul>(iter.common_dtype(), {writes(iter.output()), base, base});
 }
 
 void replace_non_finite(TensorIteratorBase& iter, std::optional<double> nan,
@@ -72,12 +110,12 @@ using namespace mapdev::ops;
 
 REGISTER_PRIVATEUSE1_DISPATCH(abs_stub, &stub<struct Abs>)
 REGISTER_PRIVATEUSE1_DISPATCH(div_true_stub, &stub<struct Div>)
-REGISTER_PRIVATEUSE1_DISPATCH(div_trunc_stub, &division_stub<struct DivTrunc>)
+REGISTER_PRIVATEUSE1_DISPATCH(div_trunc_stub, &divide_and_truncate)
 REGISTER_PRIVATEUSE1_DISPATCH(div_floor_stub, &division_stub<struct DivFloor>)
 REGISTER_PRIVATEUSE1_DISPATCH(addcmul_stub, &stub<struct Addcmul>)
 REGISTER_PRIVATEUSE1_DISPATCH(addcdiv_stub, &stub<struct Addcdiv>)
 REGISTER_PRIVATEUSE1_DISPATCH(lerp_kernel_scalar_weight, &stub<struct LerpScalar>)
-REGISTER_PRIVATEUSE1_DISPATCH(pow_tensor_scalar_stub, &rounding_stub<struct PowScalar>)
+REGISTER_PRIVATEUSE1_DISPATCH(pow_tensor_scalar_stub, &raise_to_scalar)
 REGISTER_PRIVATEUSE1_DISPATCH(logit_stub, &stub<struct Logit>)
 REGISTER_PRIVATEUSE1_DISPATCH(logit_backward_stub, &stub<struct LogitBackward>)
 
@@ -86,6 +124,9 @@ REGISTER_PRIVATEUSE1_DISPATCH(complex_stub, &from_parts)
 REGISTER_PRIVATEUSE1_DISPATCH(polar_stub, &from_polar)
 
 REGISTER_PRIVATEUSE1_DISPATCH(bitwise_not_stub, &invert_bits)
+REGISTER_PRIVATEUSE1_DISPATCH(bitwise_and_stub, &bitwise_stub<struct BitwiseAnd>)
+REGISTER_PRIVATEUSE1_DISPATCH(bitwise_or_stub, &bitwise_stub<struct BitwiseOr>)
+REGISTER_PRIVATEUSE1_DISPATCH(bitwise_xor_stub, &bitwise_stub<struct BitwiseXor>)
 REGISTER_PRIVATEUSE1_DISPATCH(lshift_stub, &stub<struct ShiftLeft>)
 REGISTER_PRIVATEUSE1_DISPATCH(rshift_stub, &stub<struct ShiftRight>)
 
