@@ -263,3 +263,11 @@ def test_every_index_is_checked(op, too_low):
 def test_bad_arguments(misuse, message):
     with pytest.raises((RuntimeError, IndexError), match=message):
         misuse(torch.ones(4, 3, device="mapdev"), torch.tensor([0, 1], device="mapdev"))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int64])
+@pytest.mark.parametrize("shape", [(3,), (60, 70)])
+def test_printing(shape, dtype):
+    x = sample(*shape, dtype=dtype)
+    numbers = repr(x).removesuffix(")")
+    assert repr(to_device(x)).startswith(numbers)

@@ -18,6 +18,13 @@ def test_cat_of_mixed_layouts(dim, dtype):
     check_against_cpu(lambda parts: (torch.cat(parts, dim), torch.stack(parts[:3], dim)), parts)
 
 
+@pytest.mark.parametrize("dim", [0, 1, 2])
+def test_cat_of_slices_and_expanded_rows(dim):
+    x = sample(30, 40, 50)
+    for parts in ([x.narrow(dim, 9, 20), x.narrow(dim, 0, 9)], [x, x[:1, :1].expand_as(x)]):
+        check_against_cpu(lambda parts: torch.cat(parts, dim), parts, rtol=0, atol=0)
+
+
 def test_cat_promotes_and_skips_legacy_empty_tensors():
     parts = [torch.empty(0), sample(2, 3, dtype=torch.int8), sample(2, 4, dtype=torch.float64)]
     check_against_cpu(lambda parts: (torch.cat(parts, 1), torch.cat(parts[:1])), parts)

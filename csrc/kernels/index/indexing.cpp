@@ -21,6 +21,7 @@ template <Combine How, class T>
 void combine_batch(T* __restrict target, const T* __restrict source, const RowBatch& batch) {
   const auto [targets, sources, count, length, target_step, source_step] = batch;
   if (length == 1) {
+#pragma GCC unroll 4
     for (int64_t row = 0; row < count; ++row) {
       target[targets[row]] = combined<How>(target[targets[row]], source[sources[row]]);
     }

@@ -1,5 +1,6 @@
 #include "kernels/index/rearrange.h"
 
+#include <cstring>
 #include <numeric>
 
 #include "kernels/copy/copy.h"
@@ -22,6 +23,53 @@ void copy_any_layout(const Operand& target, const Operand& source) {
   } else {
     run(Copy{}, std::array{target, source});
   }
+}
+
+// Most often a dense output is a matrix, each row of which joins one contiguous row of every input.
+// If so, this finds the distance in bytes from each input's row to its next.
+bool find_pitches(const Operand& out, Operands inputs, int dim, int64_t* pitches) {
+  const Flat flat(out, Order::by_stride(out));
+  if (inputs.size() == 1 || flat.row_stride() != 1 || flat.row_length() != flat.size())
+    return false;
+  const int64_t row = out.size(dim) * out.stride(dim);
+  // A call to memcpy for every few bytes would cost more than a strided pass for each input.
+  if (row * out.item_size < 32 * std::ssize(inputs)) return false;
+  for (const Operand& input : inputs) {
+    if (input.dtype != out.dtype) return false;
+    int64_t pitch = -1;
+    for (int d = 0; d < out.ndim; ++d) {
+      if (input.size(d) == 1) continue;
+      if (out.stride(d) < row) {
+        if (input.stride(d) != out.stride(d)) return false;
+        continue;
+      }
+      const int64_t rows = out.stride(d) / row;
+      if (pitch < 0) pitch = input.stride(d) / rows;
+      if (input.stride(d) != pitch * rows) return false;
+    }
+    *pitches++ = pitch * out.item_size;
+  }
+  return true;
+}
+
+// Writes the output from front to back. Input i fills bytes [starts[i], starts[i + 1]) of each row.
+void interleave_rows(const Operand& out, Operands inputs, const int64_t* starts,
+                     const int64_t* pitches) {
+  const int64_t count = inputs.size();
+  parallel_for(out.numel() * out.item_size, 8 * kGrain, [=](int64_t begin, int64_t end) {
+    int64_t row = begin / starts[count], column = begin % starts[count];
+    int64_t i = std::upper_bound(starts, starts + count, column) - starts - 1;
+    for (std::byte *target = out.bytes + begin, *last = out.bytes + end; target < last;) {
+      const int64_t length = std::min(starts[i + 1] - column, last - target);
+      std::memcpy(target, inputs[i].bytes + row * pitches[i] + column - starts[i], length);
+      target += length;
+      column += length;
+      if (++i == count) {
+        i = column = 0;
+        ++row;
+      }
+    }
+  });
 }
 
 template <class Word>
@@ -53,30 +101,26 @@ void run(const Cat& args, Operands operands) {
   const Operand& out = operands[0];
   const Operands inputs = operands.subspan(1);
   const int64_t count = inputs.size();
-  const Scratch<int64_t> starts(count);
-  for (int64_t i = 0, start = 0; i < count; start += inputs[i++].size(args.dim)) starts[i] = start;
-
-  const auto place = [&](int64_t i) {
-    Operand slot = out;
-    slot.sizes = inputs[i].sizes;
-    slot.bytes += starts[i] * out.stride(args.dim) * out.item_size;
-    copy_any_layout(slot, inputs[i]);
-  };
-  // A large input is shared among the threads, and a small one is left to one of them.
-  const auto is_large = [&](int64_t i) { return inputs[i].numel() > 4 * kGrain; };
-  int64_t small_elements = 0;
+  const Scratch<int64_t> starts(count + 1);
+  starts[0] = 0;
   for (int64_t i = 0; i < count; ++i) {
-    if (is_large(i)) {
-      place(i);
-    } else {
-      small_elements += inputs[i].numel();
-    }
+    starts[i + 1] = starts[i] + inputs[i].size(args.dim) * out.stride(args.dim) * out.item_size;
   }
-  parallel_for(count, grain_for(small_elements / count), [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      if (!is_large(i)) place(i);
-    }
-  });
+  if (const Scratch<int64_t> pitches(count); find_pitches(out, inputs, args.dim, pitches)) {
+    return interleave_rows(out, inputs, starts, pitches);
+  }
+
+  // Large inputs are each shared among the threads, and small ones are dealt out whole.
+  const int64_t average = out.numel() / count;
+  parallel_for(count, average > 2 * kGrain ? count : grain_for(average),
+               [&](int64_t begin, int64_t end) {
+                 for (int64_t i = begin; i < end; ++i) {
+                   Operand slot = out;
+                   slot.sizes = inputs[i].sizes;
+                   slot.bytes += starts[i];
+                   copy_any_layout(slot, inputs[i]);
+                 }
+               });
 }
 
 // A flip is a copy from a view with negative strides, which a tensor cannot have but a Flat can.

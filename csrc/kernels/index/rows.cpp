@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "kernels/engine/parallel.h"
+#include "kernels/engine/vec.h"
 
 namespace mapdev::kernels {
 namespace {
@@ -48,10 +49,26 @@ int64_t owner_of(int64_t offset, int64_t owners) {
   return (static_cast<uint64_t>(offset) * 0x9E3779B97F4A7C15 >> 32) * owners >> 32;
 }
 
+// Writes the offsets of `count` consecutive elements, each moved on by `shift`.
+void list_offsets(const Flat& flat, int64_t first, int64_t count, int64_t shift, int64_t* offsets) {
+  using V = Vec<int64_t>;
+  const int64_t length = flat.row_length(), stride = flat.row_stride();
+  const V lanes = lane_numbers<int64_t>() * stride, step = V::kLanes * stride;
+  for (int64_t done = 0, column = first % length; done < count; column = 0) {
+    const int64_t end = std::min(count, done + length - column);
+    V next = lanes + (flat.offset(first + done) + shift);
+#pragma GCC unroll 4
+    for (; done + V::kLanes <= end; done += V::kLanes, next += step) next.store(offsets + done);
+    next.store(offsets + done, end - done);
+    done = end;
+  }
+}
+
 template <class Item>
 void move_batch(Item* target, const Item* source, const RowBatch batch) {
   const auto [targets, sources, count, length, target_step, source_step] = batch;
   if (length == 1) {
+#pragma GCC unroll 4
     for (int64_t row = 0; row < count; ++row) target[targets[row]] = source[sources[row]];
   } else if (length < kLongRow) {
     for (int64_t row = 0; row < count; ++row) {
@@ -72,16 +89,6 @@ void move_batch(Item* target, const Item* source, const RowBatch batch) {
 }
 
 }  // namespace
-
-void list_offsets(const Flat& flat, int64_t first, int64_t count, int64_t shift, int64_t* offsets) {
-  const int64_t length = flat.row_length(), stride = flat.row_stride();
-  for (int64_t done = 0, column = first % length; done < count; column = 0) {
-    const int64_t end = std::min(count, done + length - column);
-    for (int64_t offset = flat.offset(first + done) + shift; done < end; offset += stride) {
-      offsets[done++] = offset;
-    }
-  }
-}
 
 Rows::Rows(Direction direction, const Operand& table, const Operand& dense, Operands indices,
            IndexRules rules)
@@ -171,13 +178,19 @@ void Rows::add_index(int which, int64_t first, int64_t count, int64_t* in_table)
   const int64_t size = table_.size(which), stride = table_.stride(which);
   const int64_t wrap = rules_.wraps ? size : 0;
 
-  // The loop has no branch, so that it vectorises: a bad index sets the sign bit of `faults`.
-  int64_t faults = 0;
-  for (int64_t row = 0; row < count; ++row) {
-    const int64_t index = values[row] + (values[row] < 0 ? wrap : 0);
-    faults |= index | (size - 1 - index);
-    in_table[row] += index * stride;
-  }
+  // The loop has no branch, so that it vectorises: a bad index sets the sign bit of the result.
+  const auto add_scaled = [=](auto scale) {
+    int64_t faults = 0;
+    for (int64_t row = 0; row < count; ++row) {
+      const int64_t index = values[row] + (values[row] < 0 ? wrap : 0);
+      faults |= index | (size - 1 - index);
+      in_table[row] += index * scale;
+    }
+    return faults;
+  };
+  // Few instruction sets can multiply vectors of 64-bit integers.
+  const int64_t faults =
+      stride == 1 ? add_scaled(std::integral_constant<int64_t, 1>()) : add_scaled(stride);
   if (faults >= 0) return;
   const auto is_bad = [&](int64_t index) { return index < -wrap || index >= size; };
   throw std::out_of_range(

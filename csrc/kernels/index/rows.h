@@ -63,7 +63,4 @@ class Rows {
   int64_t chunk_rows_, chunks_, pieces_, owners_;
 };
 
-// Writes the offsets of `count` consecutive elements, each moved on by `shift`.
-void list_offsets(const Flat& flat, int64_t first, int64_t count, int64_t shift, int64_t* offsets);
-
 }  // namespace mapdev::kernels
