@@ -30,6 +30,13 @@ Tensor sole_mask(const Tensor& self, const Subscripts& indices) {
   return mask;
 }
 
+// Indices and single values may come from the CPU, as they may for CUDA.
+Tensor on_device(const Tensor& tensor) {
+  if (!tensor.is_cpu()) return tensor;
+  // Pageable memory is staged at once, so the copy need not wait for the stream.
+  return allocate(tensor.sizes(), tensor.scalar_type()).copy_(tensor, !tensor.is_pinned());
+}
+
 at::DimVector broadcast_shape(const Indexed::Indices& indices) {
   at::DimVector shape;
   for (const Tensor& index : indices) {
@@ -49,9 +56,12 @@ at::DimVector broadcast_shape(const Indexed::Indices& indices) {
 // otherwise comes first.
 Indexed subscripted(const Tensor& self, const Subscripts& subscripts) {
   at::native::checkIndexTensorTypes(subscripts, /*allow_int=*/true);
+  Subscripts uploaded;
+  for (const std::optional<Tensor> index : subscripts) {
+    uploaded.push_back(index && index->defined() ? on_device(*index) : index);
+  }
   // This turns each mask into one index for each of its dimensions.
-  const std::vector<Tensor> by_dim =
-      at::native::expandTensors(self, subscripts, /*ensure_same_device=*/true);
+  const std::vector<Tensor> by_dim = at::native::expandTensors(self, uploaded);
   TORCH_CHECK_INDEX(std::ssize(by_dim) <= self.dim(), "too many indices for tensor of dimension ",
                     self.dim(), " (got ", by_dim.size(), ")");
 
@@ -119,10 +129,7 @@ Tensor& _index_put_impl_(Tensor& self, const Subscripts& subscripts, const Tenso
   TORCH_CHECK(at::is_expandable_to(values.sizes(), indexed.shape()),
               "shape mismatch: value tensor of shape ", values.sizes(),
               " cannot be broadcast to indexing result of shape ", indexed.shape());
-  const bool is_foreign_scalar = values.dim() == 0 && values.device() != self.device();
-  indexed.write(is_foreign_scalar
-                    ? values.to(self.device(), values.scalar_type(), /*non_blocking=*/true)
-                    : values,
+  indexed.write(values.dim() == 0 ? on_device(values) : values,
                 accumulate ? Combine::Add : Combine::Assign);
   return self;
 }
