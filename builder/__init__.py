@@ -29,8 +29,9 @@ def build(package: Path) -> list[Path]:
     for name, text in generated.items():
         _write_if_changed(ROOT / folder / "generated" / name, text)
 
-    ninja_file, libraries = render_ninja_file(ROOT, folder, toolchain, list(generated))
-    _write_if_changed(ROOT / folder / "build.ninja", ninja_file)
+    files, libraries = render_ninja_file(ROOT, folder, toolchain, list(generated))
+    for path, text in files.items():
+        _write_if_changed(ROOT / path, text)
     jobs = os.environ.get("MAX_JOBS") or str(len(os.sched_getaffinity(0)))
     command = [toolchain.ninja, "-f", str(folder / "build.ninja"), "-j", jobs, "-k", "0"]
     if subprocess.run(command, cwd=ROOT, check=False).returncode != 0:

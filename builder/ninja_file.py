@@ -8,6 +8,7 @@ _C.<python>.so              the Python bindings
 import os
 import shlex
 import sysconfig
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -33,15 +34,17 @@ _COMMON = "-std=c++20 -fPIC -pthread -DNDEBUG -Wall -Wno-psabi -Icsrc"
 _HOST = "-DAT_PER_OPERATOR_HEADERS -fvisibility-inlines-hidden -fno-semantic-interposition"
 # Nothing here changes a result: contraction is off, so only an explicit fma() is fused.
 _KERNELS = (
-    "-O2 -fvect-cost-model=dynamic -fvisibility=hidden -fwrapv -fno-strict-aliasing "
+    "-O2 -fvisibility=hidden -fwrapv -fno-strict-aliasing "
     "-ffp-contract=off -fno-math-errno -fno-trapping-math"
 )
+# What Clang does at -O2 unasked.
+_GCC_KERNELS = "-fvect-cost-model=dynamic -funswitch-loops"
 
 
 def render_ninja_file(
     root: Path, folder: Path, toolchain: Toolchain, generated: list[str]
-) -> tuple[str, list[Path]]:
-    """Return the text, and the libraries that it builds. Paths are relative to `root`."""
+) -> tuple[dict[Path, str], list[Path]]:
+    """Return the files to write, and the libraries that they build. Paths are relative to `root`."""
     graph = _Graph(folder)
 
     def written(pattern: str) -> list[Path]:
@@ -52,17 +55,16 @@ def render_ninja_file(
 
     include, lib = _quote(toolchain.torch / "include"), _quote(toolchain.torch / "lib")
     common = f"{_COMMON} -isystem {include} {_escape(os.environ.get('CXXFLAGS', ''))}"
-    host = f"{common} {_HOST}"
+    # GCC takes each file of a bundle for a header, and warns of its anonymous namespace.
+    host = f"{common} {_HOST} {'' if toolchain.is_clang else '-Wno-subobject-linkage'}"
     # These resolve to the libraries that `import torch` has already loaded.
     torch = f"-L{lib} -ltorch_cpu -lc10 {_escape(os.environ.get('LDFLAGS', ''))}"
 
     # Front ends and wrappers only call into PyTorch, so optimising them harder buys nothing.
     aten = graph.precompile("host", "ops/precompiled.h", f"{host} -O1")
-    sources = written("runtime/*.cpp") + written("ops/*/*.cpp") + made("ops/")
-    objects = [
-        *graph.compile("host", sources, f"{host} -O1", aten),
-        *graph.compile("host", written("driver/*.cpp"), f"{host} -O2"),
-    ]
+    objects = graph.compile("host", graph.bundle(written("driver/*.cpp")), f"{host} -O2")
+    sources = made("ops/") + written("ops/*/*.cpp") + written("runtime/*.cpp")
+    objects += graph.compile("host", graph.bundle(sources), f"{host} -O1", aten)
     strict = f"{torch} -pthread -ldl -Wl,--no-undefined"
     core = graph.link("libmapdev.so", objects, f"{strict} -Wl,-soname,libmapdev.so")
 
@@ -74,14 +76,15 @@ def render_ninja_file(
     )
 
     libraries = [core, bindings]
+    kernels = f"{common} {_KERNELS} {'' if toolchain.is_clang else _GCC_KERNELS}"
     for isa, isa_flags in toolchain.isa_flags.items():
-        flags = f"{common} {_KERNELS} {isa_flags} -DMAPDEV_{isa.upper()}"
+        flags = f"{kernels} {isa_flags} -DMAPDEV_{isa.upper()}"
         header = graph.precompile(isa, "kernels/precompiled.h", flags)
         objects = graph.compile(isa, written("kernels/*/*.cpp") + made("kernels/"), flags, header)
         libraries.append(graph.link(f"libmapdev_kernels_{isa}.so", objects, strict))
 
     preamble = f"builddir = {folder}\ncxx = {_escape(toolchain.compiler)}\n{_RULES}"
-    return preamble + "".join(graph.steps), libraries
+    return graph.files | {folder / "build.ninja": preamble + "".join(graph.steps)}, libraries
 
 
 def _escape(text: str) -> str:
@@ -96,6 +99,23 @@ class _Graph:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.steps: list[str] = []
+        self.files: dict[Path, str] = {}
+
+    def bundle(self, sources: list[Path]) -> list[Path]:
+        """Make one translation unit of each folder.
+
+        Even precompiled, ATen's headers cost each unit three seconds of template instantiation.
+        """
+        folders: dict[Path, list[Path]] = defaultdict(list)
+        for source in sources:
+            folders[source.parent].append(source)
+        for parent, members in folders.items():
+            if parent.is_relative_to(self.folder):
+                continue
+            path = self.folder / "bundles" / f"{parent.name}.cpp"
+            self.files[path] = "".join(f'#include "{m.relative_to("csrc")}"\n' for m in members)
+            folders[parent] = [path]
+        return [path for members in folders.values() for path in members]
 
     def precompile(self, variant: str, header: str, flags: str) -> Path:
         # The compiler looks for header.gch in each include folder before it looks for the header.

@@ -6,9 +6,11 @@ import os
 import platform
 import shlex
 import shutil
+import subprocess
 import sys
 import sysconfig
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 # For each architecture, best first: the compiler's flags and the /proc/cpuinfo features they need.
@@ -58,6 +60,11 @@ class Toolchain:
         if spec is None or spec.origin is None:
             raise BuildError("PyTorch is missing: pip install torch==2.13.0")
         return cls(compiler, ninja, Path(spec.origin).parent, torch_version(), _choose_isas())
+
+    @cached_property
+    def is_clang(self) -> bool:
+        command = [*shlex.split(self.compiler), "--version"]
+        return b"clang" in subprocess.run(command, capture_output=True, check=False).stdout
 
     @property
     def tag(self) -> str:

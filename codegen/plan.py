@@ -52,7 +52,7 @@ def plan_ops(entries: list[Entry], sources: Sources) -> list[Op]:
 
 
 def _look_up(entry: Entry, schemas: Schemas) -> NativeFunction:
-    function = schemas.functions.get(entry.op.text.removeprefix("aten::"))
+    function: NativeFunction | None = schemas.functions.get(entry.op.text.removeprefix("aten::"))
     if function is None:
         overloads = [name for name in schemas.functions if name.startswith(f"{entry.op.text}.")]
         if overloads:
