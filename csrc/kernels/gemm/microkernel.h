@@ -72,24 +72,26 @@ struct Microkernel {
     }
   }
 
-  // For a block at the edge of c. It does the very same sums, so it rounds alike.
-  static void run(Task task, int64_t rows, int64_t columns) {
+  // For any block, those at the edges of c included. All do the very same sums, so they round
+  // alike.
+  static void run(const Task& task, int64_t rows, int64_t columns) {
     static constexpr auto kByRows = []<int... I>(std::integer_sequence<int, I...>) {
       return std::array{&run<I + 1>...};
     }(std::make_integer_sequence<int, kRows>());
     if (columns == kColumns) return kByRows[rows - 1](task);
 
     T block[kRows][kColumns] = {};
-    T* const c = std::exchange(task.c, block[0]);
-    const int64_t c_stride = std::exchange(task.c_stride, kColumns);
+    Task padded = task;
+    padded.c = block[0];
+    padded.c_stride = padded.addend_stride = kColumns;
     if (task.addend) {
-      for (int i = 0; i < rows; ++i)
+      padded.addend = block[0];
+      for (int i = 0; i < rows; ++i) {
         std::copy_n(task.addend + i * task.addend_stride, columns, block[i]);
-      task.addend = task.c;
-      task.addend_stride = kColumns;
+      }
     }
-    kByRows[rows - 1](task);
-    for (int i = 0; i < rows; ++i) std::copy_n(block[i], columns, c + i * c_stride);
+    kByRows[rows - 1](padded);
+    for (int i = 0; i < rows; ++i) std::copy_n(block[i], columns, task.c + i * task.c_stride);
   }
 };
 
