@@ -1,5 +1,3 @@
-import os
-
 import pytest
 import torch
 
@@ -23,7 +21,7 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(autouse=True)
 def clean_device(monkeypatch):
     """Forbid the fallback, seed the generators, and blame a late error on the right test."""
-    monkeypatch.setenv("MAPDEV_FALLBACK", os.environ.get("MAPDEV_FALLBACK", "error"))
+    monkeypatch.setenv("MAPDEV_FALLBACK", "error")
     torch.manual_seed(0)
     yield
     for device in range(torch.mapdev.device_count()):
