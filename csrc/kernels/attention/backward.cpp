@@ -74,7 +74,7 @@ class HeadGradients {
       T *weights = weights_ + i * kKeyBlock, *grads = grads_ + i * kKeyBlock;
       std::fill(grads + width, grads + round_up(width, V::kLanes), T(0));
       for (int64_t j = 0; j < width; j += V::kLanes) {
-        const V weight = exp(V::load(weights + j) - logsumexp);
+        const V weight = exp_of_negative(V::load(weights + j) - logsumexp);
         const V factor = drops ? V::load(factors + j) : V(1);
         (weight * factor).store(weights + j);
         (weight * (V::load(grads + j) * factor - dot)).store(grads + j);

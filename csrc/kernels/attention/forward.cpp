@@ -26,7 +26,7 @@ struct RunningSoftmax {
 
     V total = 0;
     for (int64_t j = 0; j < width; j += V::kLanes) {
-      const V weight = exp(V::load(row + j) - shift);
+      const V weight = exp_of_negative(V::load(row + j) - shift);
       weight.store(row + j);
       total += weight;
     }

@@ -173,24 +173,45 @@ Vec<T> erf(Vec<T> x) {
 // The coefficients below are minimax fits, each with an error under a tenth of float's precision.
 
 // exp(x) = 2^n exp(r), with n whole and |r| at most ln(2) / 2.
-[[gnu::always_inline]] inline Vec<float> exp(Vec<float> x) {
-  using V = Vec<float>;
-  using Ints = Vec<int32_t>;
-  // Results that underflow take a slow path in many processors, and masked scores are all such.
-  const Mask<float> vanishes = x < -104;
-  x = where(vanishes, 0, where(x > 89, 89, x));
-  // Adding 1.5 * 2^23 rounds to a whole number and leaves it in the low bits.
-  const V shifted = fma(x, 1.44269504f, 0x1.8p23f);
-  const V n = shifted - 0x1.8p23f;
-  const V r = fma(n, 2.12194440e-4f, fma(n, -0.693359375f, x));
-  const V series = polynomial(r, 1.381460196e-3f, 8.368715208e-3f, 4.166838789e-2f, 1.666652065e-1f,
-                              4.999999345e-1f, 1.0f, 1.0f);
-  // 2^n in two factors, since it may itself be out of range when the result is not.
-  const Ints biased = std::bit_cast<Ints>(shifted) - (0x4B400000 - 2 * 127);
-  const Ints half = biased >> 1;
-  const V result = series * std::bit_cast<V>(half << 23) * std::bit_cast<V>((biased - half) << 23);
-  return where(vanishes, 0, result);
+struct ExpParts {
+  Vec<float> series;      // exp(r) * scale.
+  Vec<int32_t> exponent;  // n + bias, in the low nine bits.
+  Mask<float> vanishes;   // Where exp(x) rounds to zero, and the other two mean nothing.
+
+  [[gnu::always_inline]] ExpParts(Vec<float> x, int bias, float scale) : vanishes(x < -104) {
+    // Results that underflow take a slow path in many processors, and masked scores are all such.
+    x = where(vanishes, 0, x);
+    // Adding 1.5 * 2^23 rounds to a whole number and leaves it in the low bits.
+    const float rounder = 0x1.8p23f + bias;
+    const Vec<float> shifted = fma(x, 1.44269504f, rounder), n = shifted - rounder;
+    const Vec<float> r = fma(n, 2.12194440e-4f, fma(n, -0.693359375f, x));
+    series =
+        polynomial(r, 1.381460196e-3f * scale, 8.368715208e-3f * scale, 4.166838789e-2f * scale,
+                   1.666652065e-1f * scale, 4.999999345e-1f * scale, scale, scale);
+    exponent = std::bit_cast<Vec<int32_t>>(shifted);
+  }
+};
+
+// The float whose exponent field is the low bits of `biased`.
+inline Vec<float> power_of_two(Vec<int32_t> biased) {
+  return std::bit_cast<Vec<float>>(biased << 23);
 }
+
+[[gnu::always_inline]] inline Vec<float> exp(Vec<float> x) {
+  const auto [series, exponent, vanishes] = ExpParts(where(x > 89, 89, x), 2 * 127, 1);
+  // 2^n in two factors, since it may itself be out of range when the result is not.
+  const Vec<int32_t> half = exponent >> 1;
+  return where(vanishes, 0, series * power_of_two(half) * power_of_two(exponent - half));
+}
+
+// exp() for softmax, whose arguments are not positive. Without the guards against overflow it is a
+// third cheaper: the series is scaled down and 2^n up, so one factor reaches the smallest results.
+[[gnu::always_inline]] inline Vec<float> exp_of_negative(Vec<float> x) {
+  const auto [series, exponent, vanishes] = ExpParts(x, 127 + 32, 0x1p-32f);
+  return series * where(vanishes, 0, power_of_two(exponent));
+}
+
+inline Vec<double> exp_of_negative(Vec<double> x) { return exp(x); }
 
 [[gnu::always_inline]] inline Vec<float> tanh(Vec<float> x) {
   using V = Vec<float>;
@@ -208,7 +229,7 @@ Vec<T> erf(Vec<T> x) {
   const V log_erfc =
       polynomial(a, 1.542344669e-4f, -2.639031992e-3f, 2.063098754e-2f, -1.006428639e-1f,
                  -6.409159011e-1f, -1.125459351f, -7.336039749e-4f);
-  return copysign(where(a < 1, near, 1 - exp(log_erfc)), x);
+  return copysign(where(a < 1, near, 1 - exp_of_negative(log_erfc)), x);
 }
 
 template <class T>

@@ -1,8 +1,7 @@
 #include "kernels/engine/pointwise.h"
 
 #include "kernels/engine/flat.h"
-#include "kernels/engine/parallel.h"
-#include "kernels/engine/scratch.h"
+#include "kernels/engine/groups.h"
 
 namespace mapdev::kernels {
 namespace {
@@ -99,21 +98,8 @@ void run_pointwise_loop(const Launch& launch, const PointwiseLoop<T>& loop) {
     throw std::logic_error("the functor takes " + std::to_string(width) + " operands");
   }
 
-  // The groups are laid end to end, so that many small tensors share a chunk.
-  const Scratch<int64_t> starts(groups.size() + 1);
-  starts[0] = 0;
-  for (size_t group = 0; group < groups.size(); ++group) {
-    starts[group + 1] = starts[group] + launch.operands[group * width].numel();
-  }
-  const int64_t* const last = starts + groups.size();
-  parallel_for(*last, kGrain, [&](int64_t begin, int64_t end) {
-    while (begin < end) {
-      const size_t group = std::upper_bound<const int64_t*>(starts, last, begin) - starts - 1;
-      const int64_t stop = std::min(end, starts[group + 1]);
-      Feeder<T>(loop, groups[group], launch.operands.subspan(group * width, width))
-          .run(begin - starts[group], stop - starts[group]);
-      begin = stop;
-    }
+  parallel_for_groups(launch.operands, width, [&](size_t group, int64_t begin, int64_t end) {
+    Feeder<T>(loop, groups[group], launch.operands.subspan(group * width, width)).run(begin, end);
   });
 }
 

@@ -10,23 +10,6 @@ namespace {
 
 using namespace nn;
 
-// exp() without its guards against overflow, which are a third of its cost. The series is scaled
-// down and 2^n up, so that one factor reaches the smallest results.
-Vec<float> exp_of_negative(Vec<float> x) {
-  using V = Vec<float>;
-  constexpr float kRound = 0x1.8p23f + 127 + 32, kScale = 0x1p-32f;
-  const Mask<float> vanishes = x < -104;
-  x = where(vanishes, 0, x);
-  const V shifted = fma(x, 1.44269504f, kRound), n = shifted - kRound;
-  const V r = fma(n, 2.12194440e-4f, fma(n, -0.693359375f, x));
-  const V series =
-      polynomial(r, 1.381460196e-3f * kScale, 8.368715208e-3f * kScale, 4.166838789e-2f * kScale,
-                 1.666652065e-1f * kScale, 4.999999345e-1f * kScale, kScale, kScale);
-  return series * where(vanishes, 0, std::bit_cast<V>(std::bit_cast<Vec<int32_t>>(shifted) << 23));
-}
-
-Vec<double> exp_of_negative(Vec<double> x) { return exp(x); }
-
 template <class T>
 struct SoftmaxRun {
   T* out;

@@ -4,9 +4,8 @@
 #include <atomic>
 
 #include "kernels/engine/flat.h"
+#include "kernels/engine/groups.h"
 #include "kernels/engine/math.h"
-#include "kernels/engine/parallel.h"
-#include "kernels/engine/scratch.h"
 
 namespace mapdev::kernels {
 namespace {
@@ -42,25 +41,13 @@ void for_each_tile(Operands operands, int64_t begin, int64_t end, Body body) {
   }
 }
 
-// Calls `body<T>(group, begin, end)` on pieces of each group of `width` operands. The groups are
-// laid end to end, so that many small tensors share a chunk.
+// Calls `body<T>(group, begin, end)` on pieces of each group of `width` operands.
 template <class Body>
 void for_each_piece(Operands operands, size_t width, Body body) {
-  const size_t groups = operands.size() / width;
-  const Scratch<int64_t> starts(groups + 1);
-  starts[0] = 0;
-  for (size_t g = 0; g < groups; ++g) starts[g + 1] = starts[g] + operands[g * width].numel();
-  parallel_for(starts[groups], kGrain, [&](int64_t begin, int64_t end) {
-    while (begin < end) {
-      const size_t g =
-          std::upper_bound<const int64_t*>(starts, starts + groups, begin) - starts - 1;
-      const int64_t stop = std::min(end, starts[g + 1]);
-      const Operands group = operands.subspan(g * width, width);
-      dispatch_floating(group[0].dtype, [&]<class T> {
-        body.template operator()<T>(group, begin - starts[g], stop - starts[g]);
-      });
-      begin = stop;
-    }
+  parallel_for_groups(operands, width, [&](size_t index, int64_t begin, int64_t end) {
+    const Operands group = operands.subspan(index * width, width);
+    dispatch_floating(group[0].dtype,
+                      [&]<class T> { body.template operator()<T>(group, begin, end); });
   });
 }
 
