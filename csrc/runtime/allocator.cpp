@@ -9,11 +9,11 @@
 namespace mapdev::runtime {
 namespace {
 
-void free_block(void* context) {
+void free_block(void* address) {
   // A forked child has no device memory to return, and its copy of the lock may be held.
   if (driver::in_bad_fork()) return;
-  Block* block = static_cast<Block*>(context);
-  block->cache->free(block);
+  const driver::DevicePtr block = device_ptr(address);
+  block_cache(*driver::memory().device_of(block)).free(block);
 }
 
 void copy_bytes(void* target, const void* source, size_t bytes) {
@@ -37,17 +37,13 @@ class Allocator final : public c10::DeviceAllocator {
     const c10::Device device(kDeviceType, current_device());
     BlockCache& cache = block_cache(device.index());
     if (bytes == 0) return {nullptr, device};
-    Block* block = cache.allocate(bytes, current_queue());
-    return {reinterpret_cast<void*>(block->address), block, free_block, device};
+    // The address is its own context, as copy-on-write requires.
+    void* address = reinterpret_cast<void*>(cache.allocate(bytes, current_queue()));
+    return {address, address, free_block, device};
   }
 
   void copy_data(void* target, const void* source, size_t bytes) const override {
     copy_bytes(target, source, bytes);
-  }
-
-  // Copy-on-write asks this before it wraps a pointer.
-  bool is_simple_data_ptr(const c10::DataPtr& data) const override {
-    return !data || data.get_deleter() == free_block;
   }
 
   void recordStream(const c10::DataPtr& data, c10::Stream stream) override {

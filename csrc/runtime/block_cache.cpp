@@ -51,22 +51,22 @@ BlockCache::BlockCache(c10::DeviceIndex device) : device_(device) {
   stats_.max_split_size = -1;  // No block is too large to split.
 }
 
-Block* BlockCache::allocate(size_t bytes, driver::Stream& stream) {
+driver::DevicePtr BlockCache::allocate(size_t bytes, driver::Stream& stream) {
   if (bytes <= driver::memory().capacity()) {
-    if (Block* block = try_allocate(bytes, stream)) return block;
+    if (Block* block = try_allocate(bytes, stream)) return block->address;
     flush();
     {
       const std::lock_guard lock(mutex_);
       ++stats_.num_alloc_retries;
     }
-    if (Block* block = try_allocate(bytes, stream)) return block;
+    if (Block* block = try_allocate(bytes, stream)) return block->address;
   }
   out_of_memory(bytes);
 }
 
 Block* BlockCache::try_allocate(size_t bytes, driver::Stream& stream) {
   const size_t size = round_up(bytes, kBlockUnit);
-  const Block wanted{this, &stream, size <= kLargestSmall, driver::DevicePtr{}, size};
+  const Block wanted{&stream, size <= kLargestSmall, driver::DevicePtr{}, size};
 
   const std::lock_guard lock(mutex_);
   recycle_retired();
@@ -75,6 +75,7 @@ Block* BlockCache::try_allocate(size_t bytes, driver::Stream& stream) {
   if (!block) return nullptr;
   split(block, size);
 
+  allocated_[block->address] = block;
   block->active = true;
   block->requested = bytes;
   count(stats_.allocation, stats_.allocated_bytes, *block, +1);
@@ -101,8 +102,7 @@ Block* BlockCache::add_segment(Block wanted) {
     if (total(stats_.reserved_bytes).current + size > limit()) continue;
     const std::optional<driver::DevicePtr> address = driver::memory().allocate(device_, size);
     if (!address) continue;
-    Block* block = segments_[*address] =
-        new Block{this, wanted.stream, wanted.small, *address, size};
+    Block* block = segments_[*address] = new Block{wanted.stream, wanted.small, *address, size};
     count(stats_.segment, stats_.reserved_bytes, *block, +1);
     ++stats_.num_device_alloc;
     return block;
@@ -114,7 +114,7 @@ Block* BlockCache::add_segment(Block wanted) {
 void BlockCache::split(Block* block, size_t size) {
   const size_t spare = block->size - size;
   if (spare <= (block->small ? 0 : kLargestSmall)) return;
-  Block* rest = new Block{this, block->stream, block->small, block->address + size, spare};
+  Block* rest = new Block{block->stream, block->small, block->address + size, spare};
   rest->last_use = block->last_use;
   rest->previous = block;
   rest->next = block->next;
@@ -124,8 +124,10 @@ void BlockCache::split(Block* block, size_t size) {
   insert_cached(rest);
 }
 
-void BlockCache::free(Block* block) {
+void BlockCache::free(driver::DevicePtr address) {
   const std::lock_guard lock(mutex_);
+  Block* block = allocated_.at(address);
+  allocated_.erase(address);
   count(stats_.allocation, stats_.allocated_bytes, *block, -1);
   report(*block, -static_cast<int64_t>(block->size));
   if (block->other_streams.empty()) return recycle(block);

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <c10/core/CachingDeviceAllocator.h>
+#include <c10/util/flat_hash_map.h>
 
 #include <map>
 #include <mutex>
@@ -18,10 +19,7 @@
 
 namespace mapdev::runtime {
 
-class BlockCache;
-
 struct Block {
-  BlockCache* cache;
   driver::Stream* stream;
   bool small;  // Small blocks have segments of their own, so that they do not pin large ones.
   driver::DevicePtr address;
@@ -43,8 +41,8 @@ class BlockCache {
   explicit BlockCache(c10::DeviceIndex device);
 
   // Throws c10::OutOfMemoryError if there is no room even after a flush.
-  Block* allocate(size_t bytes, driver::Stream& stream);
-  void free(Block* block);
+  driver::DevicePtr allocate(size_t bytes, driver::Stream& stream);
+  void free(driver::DevicePtr address);
   // Delays the reuse of the block that holds `address` until `stream` has done with it.
   void record_stream(driver::DevicePtr address, driver::Stream& stream);
   // Waits for the device, as cudaFree does, and returns unused segments to the driver.
@@ -84,6 +82,7 @@ class BlockCache {
   const c10::DeviceIndex device_;
   std::mutex mutex_;                              // Never held while waiting for the device.
   std::map<driver::DevicePtr, Block*> segments_;  // The first block of each.
+  ska::flat_hash_map<driver::DevicePtr, Block*> allocated_;
   std::set<Block*, BestFitOrder> cached_;
   std::vector<Retiring> retiring_;
   double fraction_ = 1;

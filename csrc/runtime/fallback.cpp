@@ -48,6 +48,13 @@ c10::IValue map_tensors(const c10::IValue& value, Function function) {
   return mapped;
 }
 
+template <class Function>
+void for_each_tensor(const c10::IValue& value, Function function) {
+  if (value.isTensor() && value.toTensor().defined()) function(value.toTensor());
+  if (!value.isList()) return;
+  for (const c10::IValue& item : value.toListRef()) for_each_tensor(item, function);
+}
+
 bool is_written(const c10::Argument& argument) {
   // The batch norm ops update these two without saying so in their schemas.
   return (argument.alias_info() && argument.alias_info()->isWrite()) ||
@@ -60,16 +67,28 @@ bool may_be_on_host(const c10::FunctionSchema& schema, const c10::Argument& argu
          (schema.name().starts_with("aten::_ctc_loss") && argument.name().ends_with("_lengths"));
 }
 
-c10::Device find_device(c10::ArrayRef<c10::IValue> values) {
+// The op's device, which all its tensors must share.
+c10::Device common_device(const c10::FunctionSchema& schema, c10::ArrayRef<c10::IValue> values) {
   std::optional<c10::Device> found;
   for (const c10::IValue& value : values) {
     if (!found && value.isDevice() && value.toDevice().is_privateuseone()) found = value.toDevice();
-    map_tensors(value, [&](const at::Tensor& tensor) {
+    for_each_tensor(value, [&](const at::Tensor& tensor) {
       if (!found && tensor.is_privateuseone()) found = tensor.device();
-      return c10::IValue(tensor);
     });
   }
-  return {kDeviceType, resolve_device(found ? found->index() : -1)};
+  const c10::Device device(kDeviceType, resolve_device(found ? found->index() : -1));
+  for (size_t i = 0; i < values.size(); ++i) {
+    const c10::Argument& argument = schema.arguments()[i];
+    for_each_tensor(values[i], [&](const at::Tensor& tensor) {
+      const bool is_scalar = tensor.dim() == 0 && !is_written(argument);
+      TORCH_CHECK(tensor.device() == device ||
+                      (tensor.is_cpu() && (is_scalar || may_be_on_host(schema, argument))),
+                  "Expected all tensors to be on the same device, but found at least two devices, ",
+                  device, " and ", tensor.device(), "! (when checking argument ", argument.name(),
+                  " of ", schema.name(), ")");
+    });
+  }
+  return device;
 }
 
 // One op's trip to the host and back.
@@ -82,13 +101,7 @@ class RoundTrip {
     if (value.isDevice()) return c10::Device(c10::kCPU);
     if (takes_generator(argument)) return host_generator(value.toOptional<at::Generator>());
     return map_tensors(value, [&](const at::Tensor& tensor) -> c10::IValue {
-      if (tensor.device() == device_) return download(tensor, is_written(argument));
-      const bool is_scalar = tensor.dim() == 0 && !is_written(argument);
-      TORCH_CHECK(tensor.is_cpu() && (is_scalar || may_be_on_host(schema_, argument)),
-                  "Expected all tensors to be on the same device, but found at least two devices, ",
-                  device_, " and ", tensor.device(), "! (when checking argument ", argument.name(),
-                  " of ", schema_.name(), ")");
-      return tensor;
+      return tensor.is_cpu() ? tensor : download(tensor, is_written(argument));
     });
   }
 
@@ -172,10 +185,10 @@ void host_fallback(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   }
   TORCH_CHECK_NOT_IMPLEMENTED(op.hasComputedKernelForDispatchKey(c10::DispatchKey::CPU), name,
                               " has no kernel for mapdev, nor one for the CPU to fall back on");
+  const size_t count = schema.arguments().size(), first = stack->size() - count;
+  const c10::Device device = common_device(schema, torch::jit::last(stack, count));
   admit(name);
 
-  const size_t first = stack->size() - schema.arguments().size();
-  const c10::Device device = find_device(torch::jit::last(stack, schema.arguments().size()));
   const DeviceScope scope(device.index());
   RoundTrip trip(schema, device);
   for (size_t i = first; i < stack->size(); ++i) {

@@ -307,7 +307,7 @@ def test_layouts(layout):
         results = a.abs(), F.gelu(a), a - b, a > b, a.where(b > 0, b), a.masked_fill(b > 0, 1)
         return results, [str(result.stride()) for result in results if result.numel()]
 
-    check_against_cpu(apply, *leaves(2, torch.float32, shape=(2, 4, 5, 70)))
+    check_against_cpu(apply, *leaves(2, torch.float64, shape=(2, 4, 5, 70)))
 
 
 def test_out_may_be_strided_resized_or_of_another_dtype():

@@ -187,6 +187,7 @@ import time; time.sleep(0.2)
 def test_ctrl_c_interrupts_every_kind_of_wait():
     code = f"""{LONG_QUEUE}
 import os, signal, threading
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts without it.
 def flush():
     a.new_empty(1 << 23)
     torch.mapdev.empty_cache()

@@ -10,7 +10,9 @@
 namespace mapdev::kernels {
 namespace {
 
-constexpr int64_t kBlock = 4096;           // Elements that one call of a reducer's loop takes.
+// Elements that one call of a reducer's loop takes. Narrow registers take fewer, or each lane's sum
+// would be longer and so less accurate.
+constexpr int64_t kBlock = std::min(128 * isa::kBytes, 4096);
 constexpr int64_t kRowPiece = 8 * kBlock;  // The length of a piece of a row,
 constexpr int64_t kColumnPiece = 128;      // and of a column.
 constexpr int64_t kShortRun = 16;          // Fewer neighbours than this waste most of a register.
