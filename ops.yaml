@@ -497,3 +497,11 @@ ops:
     tier: kernel
     kernel: Remap
     dtypes: [floating, complex]
+
+  # Composite ops that would otherwise get in ahead of the fallback, and fail
+  - op: [kaiser_window, kaiser_window.periodic, kaiser_window.beta]
+    tier: host
+    reason: It needs a Bessel function that has no kernel.
+  - op: mode.values
+    tier: host
+    reason: PyTorch's out= form refuses devices that it does not know.

@@ -44,7 +44,7 @@ _GCC_KERNELS = "-fvect-cost-model=dynamic -funswitch-loops"
 def render_ninja_file(
     root: Path, folder: Path, toolchain: Toolchain, generated: list[str]
 ) -> tuple[dict[Path, str], list[Path]]:
-    """Return the files to write, and the libraries that they build. Paths are relative to `root`."""
+    """Return the files to write and the libraries that they build. Paths are relative to `root`."""
     graph = _Graph(folder)
 
     def written(pattern: str) -> list[Path]:

@@ -17,6 +17,8 @@ _REBUILD = (
 
 
 def register() -> None:
+    if f"torch.{NAME}" in sys.modules:  # The package is being reloaded.
+        return
     # These come before the libraries load: another torch's ABI would crash, and an op cannot be
     # unregistered.
     _check_build()

@@ -1,10 +1,12 @@
 """Every use of PyTorch's private Python API, and every patch, with the reason for each."""
 
+import enum
 import functools
 from collections.abc import Callable
 from types import ModuleType
 
 import torch
+from torch.utils.dlpack import DLDeviceType
 
 
 def register_device_module(name: str, module: ModuleType) -> None:
@@ -22,6 +24,7 @@ def stream_from_id(cls: type[torch.Stream], device: int, stream_id: int) -> torc
 
 def apply_patches() -> None:
     _patch_byteswap()
+    _patch_dlpack_device()
 
 
 def _patch_byteswap() -> None:
@@ -41,3 +44,16 @@ def _patch_byteswap() -> None:
         self.copy_(on_host)
 
     torch.UntypedStorage.byteswap = byteswap  # type: ignore[assignment, method-assign]
+
+
+def _patch_dlpack_device() -> None:
+    """Tensor.__dlpack_device__ knows PrivateUse1 only by a name that no renamed device has."""
+    original = torch.Tensor.__dlpack_device__
+
+    @functools.wraps(original)
+    def dlpack_device(self: torch.Tensor) -> tuple[enum.IntEnum, int]:
+        if self.device.type == "mapdev":
+            return DLDeviceType.kDLExtDev, self.device.index
+        return original(self)
+
+    torch.Tensor.__dlpack_device__ = dlpack_device  # type: ignore[assignment, method-assign]

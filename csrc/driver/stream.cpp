@@ -1,5 +1,6 @@
 #include "driver/stream.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "driver/host_wait.h"
@@ -15,8 +16,12 @@ void Mark::wait() const {
 void Mark::synchronize() const {
   if (!stream) return;
   wait();
-  const auto failure = stream->failure_before(position);
-  if (failure && !failure->reported.exchange(true)) throw failure->error;
+  // Later failures are usually consequences of the first, so it speaks for all before the mark.
+  std::shared_ptr<Stream::Failure> first;
+  for (const auto& failure : stream->failures_before(position)) {
+    if (!failure->reported.exchange(true) && !first) first = failure;
+  }
+  if (first) throw first->error;
 }
 
 Stream::Stream(std::string name) : name_(std::move(name)) {}
@@ -88,7 +93,7 @@ void Stream::run(Command& command) {
       const auto [other, position] = command.awaited;
       other->completed_.wait(position);
       // What follows here reads that stream's results, so it must not pass for correct.
-      if (auto failure = other->failure_before(position)) fail(std::move(failure));
+      for (const auto& failure : other->failures_before(position)) fail(failure);
       break;
     }
     case Command::Kind::Stamp:
@@ -98,17 +103,24 @@ void Stream::run(Command& command) {
   }
 }
 
-// Only the first unreported failure is kept: later ones are usually its consequences.
 void Stream::fail(std::shared_ptr<Failure> failure) {
+  constexpr size_t kMostKept = 64;
   const std::lock_guard lock(failure_mutex_);
-  if (failure_ && !failure_->reported) return;
-  failure_ = std::move(failure);
-  failure_position_ = completed_.value();
+  std::erase_if(failures_, [](const auto& kept) { return kept.second->reported.load(); });
+  if (std::ranges::any_of(failures_, [&](const auto& kept) { return kept.second == failure; }))
+    return;
+  // The newest is always kept, so that a synchronisation with the stream's end misses nothing.
+  if (failures_.size() == kMostKept) failures_.pop_back();
+  failures_.emplace_back(completed_.value(), std::move(failure));
 }
 
-std::shared_ptr<Stream::Failure> Stream::failure_before(uint64_t position) {
+std::vector<std::shared_ptr<Stream::Failure>> Stream::failures_before(uint64_t position) {
   const std::lock_guard lock(failure_mutex_);
-  return failure_ && !failure_->reported && failure_position_ < position ? failure_ : nullptr;
+  std::vector<std::shared_ptr<Failure>> found;
+  for (const auto& [failed_at, failure] : failures_) {
+    if (failed_at < position && !failure->reported) found.push_back(failure);
+  }
+  return found;
 }
 
 }  // namespace mapdev::driver

@@ -74,7 +74,7 @@ class Stream {
   [[noreturn]] void work();
   void run(Command& command);
   void fail(std::shared_ptr<Failure> failure);
-  std::shared_ptr<Failure> failure_before(uint64_t position);
+  std::vector<std::shared_ptr<Failure>> failures_before(uint64_t position);
 
   const std::string name_;
 
@@ -83,8 +83,7 @@ class Stream {
   Counter submitted_, completed_;
 
   std::mutex failure_mutex_;
-  std::shared_ptr<Failure> failure_;
-  uint64_t failure_position_ = 0;
+  std::vector<std::pair<uint64_t, std::shared_ptr<Failure>>> failures_;  // With their positions.
 };
 
 inline bool Mark::reached() const { return !stream || stream->completed_.value() >= position; }

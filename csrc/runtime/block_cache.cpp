@@ -96,7 +96,9 @@ Block* BlockCache::take_cached(Block wanted) {
 
 Block* BlockCache::add_segment(Block wanted) {
   const size_t least = round_up(wanted.size, driver::Memory::kGranule);
-  const bool shares = !wanted.small && wanted.size < kLargestShared;
+  // On a small device, one tensor in a shared segment would pin too much of the capacity.
+  const bool shares =
+      !wanted.small && wanted.size < kLargestShared && limit() >= 8 * kSharedSegment;
   // A nearly full device may have room for the request but not for a shared segment.
   for (const size_t size : {shares ? kSharedSegment : least, least}) {
     if (total(stats_.reserved_bytes).current + size > limit()) continue;

@@ -124,8 +124,13 @@ class RoundTrip {
         if (result.alias_info() && copy.on_host.is_same(tensor)) return copy.on_device;
       }
       TORCH_CHECK_NOT_IMPLEMENTED(
-          tensor.layout() == c10::kStrided && !tensor.is_quantized() && !tensor.is_nested(),
-          schema_.name(), " returns a ", tensor.toString(), ", and mapdev has only dense tensors");
+          !tensor.is_nested(), schema_.name(),
+          " returns a nested tensor, and mapdev has only dense tensors. "
+          "If nn.TransformerEncoder made it, construct that with enable_nested_tensor=False.");
+      TORCH_CHECK_NOT_IMPLEMENTED(tensor.layout() == c10::kStrided && !tensor.is_quantized(),
+                                  schema_.name(), " returns a tensor of layout ", tensor.layout(),
+                                  " and dtype ", tensor.dtype(),
+                                  ", and mapdev has only dense tensors that are not quantized");
       return tensor.to(device_);
     });
   }

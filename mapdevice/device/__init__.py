@@ -1,5 +1,7 @@
 """`torch.mapdev`: the names, arguments and errors of `torch.cuda`."""
 
+from torch import OutOfMemoryError
+
 from mapdevice import _C
 from mapdevice.device import amp, memory, random, streams
 from mapdevice.device._devices import (
@@ -55,6 +57,7 @@ from mapdevice.device.streams import (
 
 __all__ = [
     "Event",
+    "OutOfMemoryError",
     "Stream",
     "StreamContext",
     "amp",

@@ -45,13 +45,15 @@ class Stream(torch.Stream):
 
 class _EventType(type):
     def __instancecheck__(cls, instance: object) -> bool:
+        if cls is not Event:
+            return super().__instancecheck__(instance)
         return isinstance(instance, torch.Event) and instance.device.type == "mapdev"
 
 
 class Event(torch.Event, metaclass=_EventType):
     """A point in a stream, which the host or another stream can wait for.
 
-    The objects are plain torch.Events, because elapsed_time and record_event refuse a subclass.
+    Its objects are plain torch.Events, because elapsed_time and record_event refuse a subclass.
     """
 
     def __new__(
@@ -59,7 +61,9 @@ class Event(torch.Event, metaclass=_EventType):
     ) -> "Event":
         if interprocess:
             raise NotImplementedError("mapdev events cannot be shared between processes")
-        return cast(Event, torch.Event("mapdev", enable_timing=enable_timing, blocking=blocking))
+        made = torch.Event if cls is Event else cls
+        event = torch.Event.__new__(made, "mapdev", enable_timing=enable_timing, blocking=blocking)
+        return cast(Event, event)
 
 
 def _wrap(device: int, stream_id: int) -> Stream:

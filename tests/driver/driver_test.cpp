@@ -196,6 +196,18 @@ TEST(the_first_error_is_raised_once_and_the_stream_goes_on) {
   queue.synchronize();
 }
 
+TEST(reporting_an_error_keeps_those_after_the_mark) {
+  Stream& queue = stream(0, 0);
+  for (int i = 0; i < 100; ++i) submit(queue, [] { throw std::runtime_error("early"); });
+  const Mark between = queue.mark();
+  submit(queue, [] { throw std::runtime_error("late"); });
+  queue.mark().wait();
+  CHECK(caught<KernelError>([&] { between.synchronize(); }));
+  const auto error = caught<KernelError>([&] { queue.synchronize(); });
+  CHECK(error && error->what() == std::string("test::op: late"));
+  queue.synchronize();
+}
+
 TEST(a_waiting_stream_inherits_an_error) {
   submit(stream(0, 1), [] { throw std::runtime_error("upstream"); });
   stream(0, 2).wait_for(stream(0, 1).mark());

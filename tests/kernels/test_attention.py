@@ -53,6 +53,29 @@ def test_masks_broadcast_and_may_hide_every_key(shape, boolean):
     check_against_cpu(attend, *inputs(20, 300), mask > 0 if boolean else mask)
 
 
+def test_a_row_that_a_finite_mask_hides_has_the_right_gradient():
+    mask = torch.zeros(5, 300, dtype=torch.float64)
+    mask[1] = torch.finfo(torch.float64).min
+    check_against_cpu(attend, *inputs(5, 300), mask)
+
+
+def test_transforms_and_unbatched_double_backward_use_the_formula():
+    def loss(x):
+        return F.scaled_dot_product_attention(x, x, x).square().sum()
+
+    def transforms(x):
+        with sdpa_kernel([*FUSED, SDPBackend.MATH] if x.is_mapdev else SDPBackend.MATH):
+            unbatched = x[0, 0].clone().requires_grad_()
+            (slope,) = torch.autograd.grad(loss(unbatched), unbatched, create_graph=True)
+            return (
+                torch.func.vmap(torch.func.grad(loss))(x),
+                torch.func.jvp(loss, (x[0],), (x[1],)),
+                torch.autograd.grad(slope.sum(), unbatched),
+            )
+
+    check_against_cpu(transforms, sample(2, 1, 2, 5, 4, dtype=torch.float64))
+
+
 def test_grouped_queries_and_unbatched_inputs():
     check_against_cpu(lambda *qkv: attend(*qkv, enable_gqa=True), *inputs(9, 11, heads=(6, 2)))
     check_against_cpu(lambda q, k, v: attend(q[0], k[0], v[0]), *inputs(9, 11, values=3))

@@ -184,7 +184,7 @@ def test_other_ways_of_copying_a_tensor():
     for twin in (copy.deepcopy(x), pickle.loads(pickle.dumps(x)), x._lazy_clone(), values.mapdev()):
         assert twin.is_mapdev
         assert_same([twin.add_(1), x], [values + 1, values])
-    assert_same(torch.from_dlpack(torch.to_dlpack(x)), values)
+    assert_same([torch.from_dlpack(x), torch.from_dlpack(torch.to_dlpack(x))], [values, values])
     assert x.untyped_storage().tolist() == values.untyped_storage().tolist()
     assert "device='mapdev:0'" in repr(x)
     with pytest.raises(TypeError, match=r"Tensor.cpu\(\)"):

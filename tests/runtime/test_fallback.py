@@ -102,3 +102,13 @@ def test_what_cannot_fall_back_says_why():
         view(x)
     with pytest.raises(NotImplementedError, match="only dense tensors"):
         x.to_sparse()
+    with pytest.raises(NotImplementedError, match="enable_nested_tensor=False"):
+        torch._nested_tensor_from_mask(x[..., None], x.bool())
+
+
+def test_ops_in_the_host_tier():
+    x = torch.tensor([[1.0, 2.0, 2.0]])
+    out = torch.empty(0, device="mapdev"), torch.empty(0, dtype=torch.int64, device="mapdev")
+    assert_same(tuple(torch.mode(x.to("mapdev"), out=out)), tuple(torch.mode(x)))
+    assert_same(torch.kaiser_window(4, device="mapdev"), torch.kaiser_window(4))
+    assert torch.mapdev.fallback_counts() == {"aten::mode.values": 1, "aten::kaiser_window": 1}

@@ -126,8 +126,15 @@ def test_out_of_memory_flushes_explains_and_recovers():
 
 
 def test_a_nearly_full_device_still_serves_a_medium_request():
-    limit(8 * MIB)
-    assert take(3 * MIB, 5)[-1].item() == 5
+    limit(200 * MIB)
+    blocks = take(192 * MIB), take(3 * MIB)
+    assert torch.mapdev.memory_reserved() == 196 * MIB >= sum(map(len, blocks))
+
+
+def test_a_medium_tensor_does_not_pin_most_of_a_small_device():
+    limit(32 * MIB)
+    blocks = take(MIB + 4), take(28 * MIB)
+    assert torch.mapdev.memory_reserved() == 30 * MIB >= sum(map(len, blocks))
 
 
 @pytest.mark.parametrize("seed", range(3))

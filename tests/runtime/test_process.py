@@ -20,7 +20,8 @@ def test_import_starts_nothing():
     run_python(
         """
         threads = len(os.listdir("/proc/self/task"))
-        import mapdevice
+        import importlib, mapdevice
+        importlib.reload(mapdevice)
         torch.manual_seed(1)
         assert torch.mapdev.device_count() == 2 and torch.mapdev.memory_allocated() == 0
         assert len(os.listdir("/proc/self/task")) == threads

@@ -82,6 +82,17 @@ def test_events_are_queried_and_timed():
     assert start.elapsed_time(end) == -end.elapsed_time(start) > 0
 
 
+def test_event_can_be_subclassed():
+    class Named(torch.mapdev.Event):
+        name = "step"
+
+    event = Named()
+    event.record()
+    assert event.name == "step"
+    assert isinstance(event, torch.mapdev.Event)
+    assert not isinstance(torch.mapdev.Event(), Named)
+
+
 def test_event_misuse_is_refused():
     event = torch.mapdev.current_stream().record_event()
     event.synchronize()

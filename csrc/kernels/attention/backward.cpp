@@ -63,6 +63,32 @@ class HeadGradients {
     }
   }
 
+  // A huge logsumexp has lost the logarithm of the sum to rounding. That happens where a mask such
+  // as -1e9 hides every key. The weights of such a row are summed again, and scaled to make 1.
+  void compute_row_scales(const QueryBlock& block) {
+    const T* logsumexp = problem_.logsumexp.data<T>() + problem_.index(block);
+    const auto is_huge = [](T x) { return std::abs(x) > 1024; };
+    std::fill_n(row_scales_.data(), block.count, T(1));
+    if (std::none_of(logsumexp, logsumexp + block.count, is_huge)) return;
+
+    std::fill_n(row_scales_.data(), block.count, T(0));
+    const int64_t visible = problem_.visible_keys(block);
+    for (int64_t first = 0; first < visible; first += kKeyBlock) {
+      const int64_t width = std::min(kKeyBlock, visible - first);
+      problem_.compute_scores(block, first, width, weights_.data());
+      for (int64_t i = 0; i < block.count; ++i) {
+        V sum = 0;
+        for (int64_t j = 0; j < width; j += V::kLanes) {
+          sum += exp_of_negative(V::load(weights_ + i * kKeyBlock + j) - logsumexp[i]);
+        }
+        row_scales_[i] += sum_lanes(sum);
+      }
+    }
+    for (int64_t i = 0; i < block.count; ++i) {
+      row_scales_[i] = is_huge(logsumexp[i]) ? 1 / row_scales_[i] : 1;
+    }
+  }
+
   // Turns scores into the weights that were applied, and the weights' gradients into the scores'.
   void differentiate_softmax(const QueryBlock& block, int64_t first, int64_t width) {
     const bool drops = problem_.dropout > 0;
@@ -71,10 +97,11 @@ class HeadGradients {
       const int64_t index = problem_.index(block) + i;
       if (drops) problem_.dropout_factors(index, first, round_up(width, V::kLanes), factors);
       const V logsumexp = problem_.logsumexp.data<T>()[index], dot = row_dots_[i];
+      const V row_scale = row_scales_[i];
       T *weights = weights_ + i * kKeyBlock, *grads = grads_ + i * kKeyBlock;
       std::fill(grads + width, grads + round_up(width, V::kLanes), T(0));
       for (int64_t j = 0; j < width; j += V::kLanes) {
-        const V weight = exp_of_negative(V::load(weights + j) - logsumexp);
+        const V weight = exp_of_negative(V::load(weights + j) - logsumexp) * row_scale;
         const V factor = drops ? V::load(factors + j) : V(1);
         (weight * factor).store(weights + j);
         (weight * (V::load(grads + j) * factor - dot)).store(grads + j);
@@ -89,6 +116,7 @@ class HeadGradients {
         Matrix::row_major(query_sums_.data(), block.count, key_features_, key_features_);
     const Scalar scale{problem_.scale};
     compute_row_dots(block);
+    compute_row_scales(block);
 
     const int64_t visible = problem_.visible_keys(block);
     for (int64_t first = 0; first < visible; first += kKeyBlock) {
@@ -119,7 +147,8 @@ class HeadGradients {
   const Operand &grad_out_, &grad_query_, &grad_key_, &grad_value_;
   const int64_t height_ = problem_.block_height;
   const int64_t key_features_ = problem_.key.size(3), value_features_ = problem_.value.size(3);
-  const Scratch<T> weights_{height_ * kKeyBlock}, grads_{height_ * kKeyBlock}, row_dots_{height_};
+  const Scratch<T> weights_{height_ * kKeyBlock}, grads_{height_ * kKeyBlock};
+  const Scratch<T> row_dots_{height_}, row_scales_{height_};
   const Scratch<T> query_sums_{height_ * key_features_};
   const Scratch<T> key_sums_{problem_.keys * key_features_};
   const Scratch<T> value_sums_{problem_.keys * value_features_};

@@ -46,6 +46,13 @@ const char* objection(const Tensor& query, const Tensor& key, const Tensor& valu
   return nullptr;
 }
 
+bool is_transformed(const Tensor& tensor) {
+  const c10::DispatchKeySet keys = tensor.key_set();
+  return keys.has(c10::DispatchKey::FuncTorchBatched) ||
+         keys.has(c10::DispatchKey::FuncTorchGradWrapper) ||
+         (tensor.defined() && tensor._fw_grad(/*level=*/0).defined());
+}
+
 int64_t choose_backend(const Tensor& query, const Tensor& key, const Tensor& value,
                        const std::optional<Tensor>& mask, double /*dropout*/, bool causal,
                        std::optional<double> /*scale*/, bool grouped) {
@@ -59,6 +66,12 @@ int64_t choose_backend(const Tensor& query, const Tensor& key, const Tensor& val
   if (bias.defined() && bias.requires_grad() && at::GradMode::is_enabled()) {
     reason = "the mask requires a gradient";
   }
+  for (const Tensor& tensor : {query, key, value, bias}) {
+    if (is_transformed(tensor)) reason = "it has no rule for torch.func or forward-mode gradients";
+  }
+  // The CPU and CUDA fuse only four dimensions, so programs count on double backward for three.
+  const bool trains = query.requires_grad() || key.requires_grad() || value.requires_grad();
+  if (query.dim() == 3 && trains && context.userEnabledMathSDP()) reason = "it is not preferred";
   // One kernel stands in for each fused backend that sdpa_kernel() can name.
   if (!context.userEnabledOverrideableSDP() && !context.userEnabledFlashSDP() &&
       !context.userEnabledMemEfficientSDP() && !context.userEnabledCuDNNSDP()) {
