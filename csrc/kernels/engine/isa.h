@@ -37,12 +37,19 @@ struct RegisterOf {
 
 using Floats = RegisterOf<float>::Type;
 using Doubles = RegisterOf<double>::Type;
+using Words = RegisterOf<uint64_t>::Type;
 
 // The portable reference, lane by lane. The overloads below take precedence where they exist.
 
 template <class R>
 R fma(R a, R b, R c) {
   return a * b + c;
+}
+
+// The full product of the low 32 bits of each 64-bit lane.
+template <class R>
+R multiply_low_halves(R a, R b) {
+  return (a & 0xFFFFFFFF) * (b & 0xFFFFFFFF);
 }
 
 template <class R, class F>
@@ -77,6 +84,9 @@ inline Floats floor(Floats x) { return _mm512_floor_ps(x); }
 inline Doubles floor(Doubles x) { return _mm512_floor_pd(x); }
 inline Floats round(Floats x) { return _mm512_roundscale_ps(x, _MM_FROUND_NO_EXC); }
 inline Doubles round(Doubles x) { return _mm512_roundscale_pd(x, _MM_FROUND_NO_EXC); }
+inline Words multiply_low_halves(Words a, Words b) {
+  return Words(_mm512_mul_epu32(__m512i(a), __m512i(b)));
+}
 
 #define MAPDEV_HALF_INSTRUCTIONS
 inline Floats load_halves(const void* source) {
@@ -96,6 +106,9 @@ inline Floats floor(Floats x) { return _mm256_floor_ps(x); }
 inline Doubles floor(Doubles x) { return _mm256_floor_pd(x); }
 inline Floats round(Floats x) { return _mm256_round_ps(x, _MM_FROUND_NO_EXC); }
 inline Doubles round(Doubles x) { return _mm256_round_pd(x, _MM_FROUND_NO_EXC); }
+inline Words multiply_low_halves(Words a, Words b) {
+  return Words(_mm256_mul_epu32(__m256i(a), __m256i(b)));
+}
 
 #define MAPDEV_HALF_INSTRUCTIONS
 inline Floats load_halves(const void* source) {

@@ -8,21 +8,19 @@ namespace mapdev::kernels {
 namespace {
 
 // Each lane holds one word in its low half. The high half has room for a product, and is ignored.
-using Words = isa::RegisterOf<uint64_t>::Type;
+using isa::Words;
 constexpr int kWordLanes = sizeof(Words) / sizeof(uint64_t);
 constexpr uint64_t kLowHalf = 0xFFFFFFFF;
 
 // The rounds of one hash depend on each other, so several hashes are under way at once.
 constexpr int kInFlight = 2;
 
-Words multiply_low_halves(Words a, Words b) { return (a & kLowHalf) * (b & kLowHalf); }
-
 struct PhiloxBlock {
   Words x0, x1, x2, x3;
 
   void round(uint32_t key0, uint32_t key1) {
-    const Words left = multiply_low_halves(x0, Words{} + 0xD2511F53);
-    const Words right = multiply_low_halves(x2, Words{} + 0xCD9E8D57);
+    const Words left = isa::multiply_low_halves(x0, Words{} + 0xD2511F53);
+    const Words right = isa::multiply_low_halves(x2, Words{} + 0xCD9E8D57);
     *this = {(right >> 32) ^ (x1 ^ key0), right, (left >> 32) ^ (x3 ^ key1), left};
   }
 
