@@ -32,7 +32,9 @@ class alignas(64) Counter {
 
   // Makes no system call unless a sleeper wants this very value.
   void increment() {
-    if (value_.fetch_add(1) + 1 < lowest_wanted_.load()) return;
+    // Two statements, because the operands of `<` may be evaluated in either order.
+    const uint64_t reached = ++value_;
+    if (reached < lowest_wanted_) return;
     {
       const std::lock_guard lock(mutex_);
       lowest_wanted_ = kNobody;

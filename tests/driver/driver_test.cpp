@@ -83,6 +83,26 @@ int in_child(const std::function<bool()>& body) {
   return status;
 }
 
+TEST(no_wake_up_is_lost_as_a_waiter_falls_asleep) {
+  constexpr uint64_t kRounds = 5000;
+  Counter asked, answered;
+  std::thread other([&] {
+    for (uint64_t round = 1; round <= kRounds; ++round) {
+      while (asked.value() < round) std::this_thread::yield();
+      // Sweeps across the moment at which the waiter stops spinning.
+      const auto due = Clock::now() + 98us + round * 1ns;
+      while (Clock::now() < due) continue;
+      answered.increment();
+    }
+  });
+  for (uint64_t round = 1; round <= kRounds; ++round) {
+    const auto deadline = Clock::now() + 20s;
+    asked.increment();
+    CHECK(answered.wait(round, deadline) && Clock::now() < deadline);
+  }
+  other.join();
+}
+
 TEST(commands_run_in_order_as_the_ring_wraps) {
   std::vector<int> seen, expected(5 * Stream::kCapacity);
   std::iota(expected.begin(), expected.end(), 0);
