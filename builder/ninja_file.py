@@ -37,6 +37,9 @@ _KERNELS = (
     "-O2 -fvisibility=hidden -fwrapv -fno-strict-aliasing "
     "-ffp-contract=off -fno-math-errno -fno-trapping-math"
 )
+# GCC takes each file of a bundle for a header and warns of its anonymous namespace, and it sees
+# uninitialised values in its own AVX-512 intrinsics.
+_GCC = "-Wno-subobject-linkage -Wno-maybe-uninitialized -Wno-uninitialized"
 # What Clang does at -O2 unasked.
 _GCC_KERNELS = "-fvect-cost-model=dynamic -funswitch-loops"
 
@@ -54,9 +57,9 @@ def render_ninja_file(
         return [folder / "generated" / name for name in generated if name.startswith(prefix)]
 
     include, lib = _quote(toolchain.torch / "include"), _quote(toolchain.torch / "lib")
-    common = f"{_COMMON} -isystem {include} {_escape(os.environ.get('CXXFLAGS', ''))}"
-    # GCC takes each file of a bundle for a header, and warns of its anonymous namespace.
-    host = f"{common} {_HOST} {'' if toolchain.is_clang else '-Wno-subobject-linkage'}"
+    common = f"{_COMMON} {'' if toolchain.is_clang else _GCC} -isystem {include}"
+    common += f" {_escape(os.environ.get('CXXFLAGS', ''))}"
+    host = f"{common} {_HOST}"
     # These resolve to the libraries that `import torch` has already loaded.
     torch = f"-L{lib} -ltorch_cpu -lc10 {_escape(os.environ.get('LDFLAGS', ''))}"
 

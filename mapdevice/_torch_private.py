@@ -56,4 +56,4 @@ def _patch_dlpack_device() -> None:
             return DLDeviceType.kDLExtDev, self.device.index
         return original(self)
 
-    torch.Tensor.__dlpack_device__ = dlpack_device  # type: ignore[assignment, method-assign]
+    torch.Tensor.__dlpack_device__ = dlpack_device  # type: ignore[method-assign]

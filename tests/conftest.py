@@ -10,6 +10,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: takes minutes, so it runs only with --full")
+    config.addinivalue_line("markers", "cpu_operands: gives an op CPU tensors to work on there")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -9,7 +9,7 @@ from collections import Counter
 import torch
 from torch._C._profiler import _EventType, _TensorMetadata
 
-# These describe or read a host tensor, and compute nothing.
+# These describe or read a host tensor, and compute nothing. `to` is judged by the copy_ inside it.
 _METADATA = {
     f"aten::{name}"
     for name in [
@@ -17,6 +17,9 @@ _METADATA = {
         "item",
         "is_nonzero",
         "as_strided",
+        "as_strided_",
+        "to",
+        "_to_copy",
         "expand",
         "view",
         "reshape",

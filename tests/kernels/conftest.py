@@ -32,7 +32,8 @@ def unaudited_ops(audited_ops):
 
 @pytest.fixture(autouse=True)
 def no_cpu_dispatch(request, audited_ops):
-    if not request.config.getoption("--full") and zlib.crc32(request.node.nodeid.encode()) % 4:
+    chosen = request.config.getoption("--full") or zlib.crc32(request.node.nodeid.encode()) % 4 == 0
+    if not chosen or request.node.get_closest_marker("cpu_operands"):
         yield
         return
     with CpuAudit(COMPUTED) as audit:

@@ -55,7 +55,7 @@ def test_advanced_indexing_and_its_gradient(read, layout):
     check_against_cpu(read, x, layout(indices(5, 3, 4, low=-5)))
 
 
-@pytest.mark.parametrize("mask_device", ["cpu", None])
+@pytest.mark.parametrize("mask_device", [pytest.param("cpu", marks=pytest.mark.cpu_operands), None])
 def test_indexing_with_masks(mask_device):
     def use(x, mask):
         mask = mask.to(mask_device or x.device)

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from unittest import mock
 
 import pytest
 import torch
@@ -380,9 +381,9 @@ def check_fast_path(module, op, call, masks):
         with torch.no_grad():
             return call(module.to(x.device).eval(), x, attention, padding)
 
-    with torch.autograd.profiler.profile() as profile:
+    with mock.patch.object(torch, op, wraps=getattr(torch, op)) as fast_path:
         check_against_cpu(run, sample(3, 6, 16), *masks)
-    assert sum(event.name == f"aten::{op}" for event in profile.function_events) == 2
+    assert fast_path.call_count == 2
 
 
 @pytest.mark.parametrize("masks", MASKS)

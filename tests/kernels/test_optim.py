@@ -68,6 +68,7 @@ def test_foreach_on_irregular_lists(function):
     check_against_cpu(function, sample(200, 200), sample(200, 200, seed=1))
 
 
+@pytest.mark.cpu_operands
 def test_foreach_on_mixed_devices():
     mixed = [torch.ones(2, device=device) for device in ("mapdev:1", "cpu", "mapdev:0")]
     torch._foreach_add_(mixed, 1)

@@ -6,14 +6,7 @@
 #include <cstdint>
 
 #if defined(MAPDEV_AVX512) || defined(MAPDEV_AVX2)
-// GCC 12 warns of the undefined registers in its own AVX-512 intrinsics.
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#ifndef __clang__
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#endif
 #include <immintrin.h>
-#pragma GCC diagnostic pop
 #elif defined(MAPDEV_NEON)
 #include <arm_neon.h>
 #endif
