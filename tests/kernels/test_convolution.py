@@ -5,14 +5,14 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from tests.kernels.images import (
+from images import (
     LAYOUTS,
     check_against_float64,
     check_same_bits,
     check_strides,
     image,
 )
-from tests.support import FLOATS, assert_same, check_against_cpu, sample
+from support import FLOATS, assert_same, check_against_cpu, sample
 
 # The input's shape, the weight's shape, and the options.
 PLAIN = {

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from tests.support import COMPLEX, FLOATS, INTEGERS, assert_same, check_against_cpu
+from support import COMPLEX, FLOATS, INTEGERS, assert_same, check_against_cpu
 
 HALVES = [torch.bfloat16, torch.float16]
 

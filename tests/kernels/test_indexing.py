@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from tests.support import (
+from support import (
     COMPLEX,
     FLOATS,
     INTEGERS,

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.optim import SGD, Adadelta, Adagrad, Adam, Adamax, AdamW, RMSprop
 
-from tests.support import FLOATS, assert_same, check_against_cpu, sample
+from support import FLOATS, assert_same, check_against_cpu, sample
 
 SHAPES = [(5, 7), (), (0, 3), (20_001,), (2, 3, 4, 5)]
 NUMBERS = [0.5, -2, 3, 0.25, 7]

@@ -8,7 +8,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from tests.support import COMPLEX, FLOATS, INTEGERS, assert_same, check_against_cpu, sample
+from support import COMPLEX, FLOATS, INTEGERS, assert_same, check_against_cpu, sample
 
 INF, NAN = math.inf, math.nan
 WIDE = [torch.float32, torch.float64]
@@ -82,7 +82,8 @@ def on_device(*values, dtype=None):
 @cases(UNARY)
 def test_unary_values_and_gradients(function, dtype):
     x = (sample(3, 37, dtype=dtype) * 2).requires_grad_(function is not torch.digamma)
-    check_against_cpu(function, x)
+    # The CPU works in float64, so that its own rounding, which varies by processor, is left out.
+    check_against_cpu(lambda t: function(t if t.is_mapdev else t.double()).to(dtype), x)
 
 
 @dtypes(COMPLEX)

@@ -4,14 +4,14 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from tests.kernels.images import (
+from images import (
     LAYOUTS,
     check_against_float64,
     check_same_bits,
     check_strides,
     image,
 )
-from tests.support import FLOATS, INTEGERS, check_against_cpu, sample
+from support import FLOATS, INTEGERS, check_against_cpu, sample
 
 # VOLUME's channels fill whole registers, so that channels-last memory is used in place.
 SMALL, LARGE, VOLUME = (2, 5, 11, 14), (2, 43, 50, 61), (2, 48, 7, 8, 9)

@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch import distributions
 
-from tests.support import FLOATS, INTEGERS, assert_same, sample, to_device
+from support import FLOATS, INTEGERS, assert_same, sample, to_device
 
 COUNT = 100_000
 

@@ -5,7 +5,7 @@ import itertools
 import pytest
 import torch
 
-from tests.support import assert_same, check_against_cpu, sample, to_device
+from support import assert_same, check_against_cpu, sample, to_device
 
 ONE_OF_EACH_SIZE = [torch.bool, torch.bfloat16, torch.float32, torch.int64, torch.complex128]
 

@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 
-from tests.support import (
+from support import (
     COMPLEX,
     FLOATS,
     INTEGERS,

@@ -6,14 +6,14 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from tests.kernels.images import (
+from images import (
     LAYOUTS,
     check_against_float64,
     check_same_bits,
     check_strides,
     image,
 )
-from tests.support import FLOATS, check_against_cpu
+from support import FLOATS, check_against_cpu
 
 SHAPES = {1: (2, 3, 13), 2: (2, 5, 9, 12), 3: (2, 4, 5, 6, 7)}
 SIZES = [

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from tests.support import COMPLEX, FLOATS, INTEGERS, check_against_cpu, sample, to_device
+from support import COMPLEX, FLOATS, INTEGERS, check_against_cpu, sample, to_device
 
 
 @pytest.mark.parametrize("dtype", FLOATS + INTEGERS + COMPLEX + [torch.bool])

@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 
-from tests.support import FLOATS, INTEGERS, assert_same, check_against_cpu, sample, to_device
+from support import FLOATS, INTEGERS, assert_same, check_against_cpu, sample, to_device
 
 
 @pytest.mark.parametrize("descending", [False, True])

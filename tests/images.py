@@ -3,7 +3,7 @@
 import torch
 from torch.utils._pytree import tree_leaves
 
-from tests.support import sample, to_device
+from support import sample, to_device
 
 LAYOUTS = ["contiguous", "channels_last", "strided"]
 
