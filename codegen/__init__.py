@@ -13,7 +13,8 @@ __all__ = ["OpListError", "generate"]
 def generate(root: Path) -> dict[str, str]:
     """Return the text of each generated file, by relative path."""
     sources = Sources.scan(root / "csrc")
-    ops = plan_ops(read_op_list(root / "ops.yaml"), sources)
+    files = [root / "ops.yaml", *sorted(root.glob("ops.d/*.yaml"))]
+    ops = plan_ops([entry for file in files for entry in read_op_list(file)], sources)
     return {
         **registrations.render(ops),
         **kernel_table.render(ops, sources),

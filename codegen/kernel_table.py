@@ -12,6 +12,9 @@ _COMPUTE_TYPES = {
     "integral": ("int32_t", "int64_t"),
     "bool": ("int32_t",),
     "complex": ("ComplexFloat", "ComplexDouble"),
+    "unsigned": ("int32_t", "int64_t"),
+    "float8": ("float",),
+    "complex32": ("ComplexFloat",),
 }
 
 

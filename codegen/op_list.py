@@ -13,13 +13,15 @@ TIERS = ("runtime", "kernel", "composite", "library", "host")
 RESULTS = ("promoted", "float", "bool")
 KEYS = ("op", "tier", "kernel", "dtypes", "result", "reuse", "mixes_devices", "waits", "reason")
 
-# Each name for a set of dtypes, as its basic groups. "all" is not checked at run time, and adds
-# float8, complex32 and the wide unsigned integers.
+# Each name for a set of dtypes, as its basic groups. "all" is not checked at run time.
 DTYPE_SETS = {
     "bool": {"bool"},
     "integral": {"integral"},
     "floating": {"floating"},
     "complex": {"complex"},
+    "unsigned": {"unsigned"},
+    "float8": {"float8"},
+    "complex32": {"complex32"},
     "real": {"integral", "floating"},
     "numeric": {"integral", "floating", "complex"},
     "standard": {"bool", "integral", "floating", "complex"},

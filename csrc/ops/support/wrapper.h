@@ -42,6 +42,11 @@ inline constexpr uint64_t kIntegral =
     dtype_set(at::kByte, at::kChar, at::kShort, at::kInt, at::kLong);
 inline constexpr uint64_t kFloating = dtype_set(at::kHalf, at::kBFloat16, at::kFloat, at::kDouble);
 inline constexpr uint64_t kComplex = dtype_set(at::kComplexFloat, at::kComplexDouble);
+inline constexpr uint64_t kUnsigned = dtype_set(at::kUInt16, at::kUInt32, at::kUInt64);
+inline constexpr uint64_t kFloat8 =
+    dtype_set(at::kFloat8_e5m2, at::kFloat8_e4m3fn, at::kFloat8_e5m2fnuz, at::kFloat8_e4m3fnuz,
+              at::kFloat8_e8m0fnu);
+inline constexpr uint64_t kComplex32 = dtype_set(at::kComplexHalf);
 
 inline void check_dtype(const char* op, ScalarType dtype, uint64_t supported) {
   TORCH_CHECK_NOT_IMPLEMENTED(supported & dtype_set(dtype), '"', op, "\" not implemented for '",
