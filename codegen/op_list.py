@@ -1,5 +1,6 @@
 """Reads ops.yaml and checks each entry's own consistency. It knows nothing of PyTorch."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -11,7 +12,10 @@ import yaml
 VERSION = "1"
 TIERS = ("runtime", "kernel", "composite", "library", "host")
 RESULTS = ("promoted", "float", "bool")
-KEYS = ("op", "tier", "kernel", "dtypes", "result", "reuse", "mixes_devices", "waits", "reason")
+KEYS = (
+    *("op", "tier", "kernel", "dtypes", "result"),
+    *("reuse", "mixes_devices", "waits", "reason", "torch"),
+)
 
 # Each name for a set of dtypes, as its basic groups. "all" is not checked at run time.
 DTYPE_SETS = {
@@ -71,9 +75,9 @@ class Entry:
         return {group for name in self.dtype_names for group in DTYPE_SETS[name]}
 
 
-def read_op_list(path: Path) -> list[Entry]:
-    """Return an entry for each op that the file names."""
-    reader = _Reader(path.name)
+def read_op_list(path: Path, torch_version: str) -> list[Entry]:
+    """Return an entry for each op that the file names for this version of PyTorch."""
+    reader = _Reader(path.name, torch_version)
     top = reader.mapping(reader.parse(path.read_bytes()), ("version", "ops"), ("version", "ops"))
     version = reader.word(top["version"])
     if version.text != VERSION:
@@ -86,8 +90,9 @@ def read_op_list(path: Path) -> list[Entry]:
 class _Reader:
     """Walks YAML's node tree, which has the line numbers that loaded values have lost."""
 
-    def __init__(self, file_name: str) -> None:
+    def __init__(self, file_name: str, torch_version: str) -> None:
         self.file_name = file_name
+        self.release = tuple(map(int, re.findall(r"\d+", torch_version)[:2]))
 
     def parse(self, content: bytes) -> yaml.Node:
         try:
@@ -121,6 +126,12 @@ class _Reader:
     def flag(self, node: yaml.Node | None) -> bool:
         return node is not None and self.word(node).one_of("flag", ("true", "false")) == "true"
 
+    def admits_release(self, bound: Word) -> bool:
+        match = re.fullmatch(r"(<|>=) *(\d+)\.(\d+)", bound.text)
+        if not match:
+            bound.reject(f'{bound.text!r} is no bound on a version. Write "<2.14" or ">=2.14".')
+        return (self.release < (int(match[2]), int(match[3]))) == (match[1] == "<")
+
     def mapping(
         self, node: yaml.Node, keys: tuple[str, ...], required: tuple[str, ...]
     ) -> dict[str, yaml.Node]:
@@ -149,7 +160,7 @@ class _Reader:
 
         dtypes = self.words(fields.get("dtypes"))
         result, reason = fields.get("result"), fields.get("reason")
-        return [
+        entries = [
             Entry(
                 op=op,
                 tier=tier,
@@ -163,3 +174,5 @@ class _Reader:
             )
             for op in self.words(fields["op"])
         ]
+        verdicts = [self.admits_release(bound) for bound in self.words(fields.get("torch"))]
+        return entries if all(verdicts) else []

@@ -151,6 +151,20 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
     assert json.loads(files["ops.json"])["ops"]["aten::mm.out"]["reason"] == "suspect"
 
 
+@pytest.mark.parametrize(
+    ("version", "listed"), [("2.9.1", "mm"), ("2.13.0+cpu", "dot"), ("2.14.0a0+git1f", "addbmm")]
+)
+def test_an_entry_may_be_for_some_versions_of_torch(generate, monkeypatch, version, listed):
+    monkeypatch.setattr(codegen, "version", lambda _: version)
+    files = generate(
+        '  - {op: mm, tier: composite, torch: "<2.13"}',
+        '  - {op: dot, tier: composite, torch: [">=2.13", "<2.14"]}',
+        '  - {op: addbmm, tier: composite, torch: ">=2.14"}',
+        '  - {op: op_of_the_future, tier: composite, torch: ">=9.0"}',
+    )
+    assert min(json.loads(files["ops.json"])["ops"]) == f"aten::{listed}"
+
+
 def test_each_mistake_is_reported_with_its_line(generate):
     def message(*lines, **options):
         with pytest.raises(codegen.OpListError) as caught:
@@ -175,6 +189,8 @@ def test_each_mistake_is_reported_with_its_line(generate):
         "{op: dot, tier: composite, dtype: floating}",
         "{op: dot, tier: composite, tier: host}",
         "{op: dot, tier: composite, waits: maybe}",
+        "{op: dot, tier: composite, torch: 2.13}",
+        '{op: dott, tier: composite, torch: ">=2.0"}',
         "{op: [], tier: composite}",
         "{op: dot, tier: composite",
         "dot",
@@ -202,10 +218,12 @@ ops.yaml:4: the CPU and CUDA share no front end for bmm to reuse.
 ops.yaml:4: an op in the composite tier has no kernel.
 ops.yaml:4: an op in the host tier needs the key 'reason'.
 ops.yaml:4: unknown tier 'fast'. Use one of: runtime, kernel, composite, library, host.
-ops.yaml:4: unknown dtype set 'float'. Use one of: bool, integral, floating, complex, real, numeric, standard, all.
-ops.yaml:4: unknown key 'dtype'. Use one of: op, tier, kernel, dtypes, result, reuse, mixes_devices, waits, reason.
+ops.yaml:4: unknown dtype set 'float'. Use one of: bool, integral, floating, complex, unsigned, float8, complex32, real, numeric, standard, all.
+ops.yaml:4: unknown key 'dtype'. Use one of: op, tier, kernel, dtypes, result, reuse, mixes_devices, waits, reason, torch.
 ops.yaml:4: the key 'tier' is given twice.
 ops.yaml:4: unknown flag 'maybe'. Use one of: true, false.
+ops.yaml:4: '2.13' is no bound on a version. Write "<2.14" or ">=2.14".
+ops.yaml:4: unknown op 'dott'. Did you mean dot or vdot or dot.out?
 ops.yaml:4: expected a single value.
 ops.yaml:4: not valid YAML: while parsing a flow mapping, expected ',' or '}', but got '<stream end>'.
 ops.yaml:4: expected a mapping with the keys op and tier.
