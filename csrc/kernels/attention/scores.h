@@ -18,13 +18,7 @@ inline constexpr int64_t kKeyBlock = 256;
 
 // One head of a [batch, heads, length, features] tensor.
 inline Matrix head_of(const Operand& tensor, int64_t batch, int64_t head) {
-  return {tensor.bytes + (batch * tensor.stride(0) + head * tensor.stride(1)) * tensor.item_size,
-          tensor.dtype,
-          tensor.item_size,
-          tensor.size(2),
-          tensor.size(3),
-          tensor.stride(2),
-          tensor.stride(3)};
+  return Matrix::of(tensor, {batch, head});
 }
 
 inline Matrix rows_of(const Matrix& matrix, int64_t first, int64_t count) {

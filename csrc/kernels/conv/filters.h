@@ -11,19 +11,13 @@ namespace mapdev::kernels {
 
 // A row for each output channel of one group.
 inline Matrix filters_of(const Operand& filters, int64_t group) {
-  return {filters.bytes + group * filters.stride(0) * filters.item_size,
-          filters.dtype,
-          filters.item_size,
-          filters.size(1),
-          filters.size(2),
-          filters.stride(1),
-          filters.stride(2)};
+  return Matrix::of(filters, {group});
 }
 
 // The bias of some channels, in each of `rows` rows. It has no bytes if there is no bias.
 inline Matrix bias_of(const Operand& bias, Range channels, int64_t rows) {
   if (!bias) return {};
-  const Matrix all{bias.bytes, bias.dtype, bias.item_size, rows, bias.size(0), 0, bias.stride(0)};
+  const Matrix all = Matrix::of(bias).expanded(rows, bias.size(0));
   return all.block(0, channels.begin, rows, channels.size());
 }
 

@@ -40,6 +40,19 @@ void load_column_major(const Matrix& matrix, T* buffer, int64_t stride) {
 
 }  // namespace
 
+Matrix Matrix::of(const Operand& operand, std::initializer_list<int64_t> index) {
+  const auto size = [&](int dim) { return -dim > operand.ndim ? 1 : operand.size(dim); };
+  // A lone row or column is contiguous, whatever its stride says.
+  const auto stride = [&](int dim) { return size(dim) == 1 ? 1 : operand.stride(dim); };
+  std::byte* first = operand.bytes;
+  for (int dim = -2 - std::ssize(index); const int64_t position : index) {
+    if (size(dim) != 1) first += position * stride(dim) * operand.item_size;
+    ++dim;
+  }
+  return {first,    operand.dtype, operand.item_size, size(-2),
+          size(-1), stride(-2),    stride(-1),        operand.conj};
+}
+
 template <class T>
 void Matrix::load(T* buffer, int64_t stride) const {
   if (row_stride == 1 && column_stride > 1) {

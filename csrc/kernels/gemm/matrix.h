@@ -1,6 +1,7 @@
 // A view of a matrix of any dtype and strides, and block copies between it and a compute type.
 #pragma once
 
+#include "abi/launch.h"
 #include "kernels/engine/types.h"
 
 namespace mapdev::kernels {
@@ -12,6 +13,10 @@ struct Matrix {
   int64_t rows = 0, columns = 0;
   int64_t row_stride = 0, column_stride = 0;  // In elements.
   bool conj = false;
+
+  // An operand's last two dimensions, at `index` in those before them. As in broadcasting, a
+  // dimension that is missing has size 1, and one of size 1 takes any index.
+  static Matrix of(const Operand& operand, std::initializer_list<int64_t> index = {});
 
   template <class T>
   static Matrix row_major(const T* data, int64_t rows, int64_t columns, int64_t row_stride) {
@@ -32,6 +37,13 @@ struct Matrix {
   }
   Matrix transposed() const {
     return {bytes, dtype, item_size, columns, rows, column_stride, row_stride, conj};
+  }
+  // Repeats a single row or column.
+  Matrix expanded(int64_t height, int64_t width) const {
+    Matrix result = block(0, 0, height, width);
+    if (rows != height) result.row_stride = 0;
+    if (columns != width) result.column_stride = 0;
+    return result;
   }
 
   // The elements themselves if each row is a contiguous run of T, and otherwise null.
