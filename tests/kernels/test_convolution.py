@@ -12,7 +12,7 @@ from images import (
     check_strides,
     image,
 )
-from support import FLOATS, assert_same, check_against_cpu, sample
+from support import COMPLEX, FLOATS, assert_same, check_against_cpu, sample
 
 # The input's shape, the weight's shape, and the options.
 PLAIN = {
@@ -105,6 +105,92 @@ def test_double_backward(name):
 @pytest.mark.parametrize("dtype", [torch.int64, torch.uint8, torch.complex128])
 def test_other_dtypes(dtype):
     check_against_cpu(*build("groups", dtype=dtype))
+
+
+@pytest.mark.parametrize("dtype", [torch.int64, torch.complex128])
+@pytest.mark.parametrize("name", ["depthwise", "3d", "transposed dilated", "transposed 3d"])
+def test_other_dtypes_in_other_forms(name, dtype):
+    check_against_cpu(*build(name, "channels_last", dtype))
+
+
+def test_conv_tbc():
+    check_against_float64(partial(F.conv_tbc, pad=2), image(9, 2, 4), image(3, 4, 5), image(5))
+
+
+@pytest.mark.parametrize(
+    ("name", "dims", "options"),
+    [
+        ("_slow_conv2d_forward", 2, (2, 1)),
+        ("slow_conv3d_forward", 3, (2, 1)),
+        ("slow_conv_dilated2d", 2, (2, 1, 2)),
+        ("slow_conv_dilated3d", 3, (2, 1, 2)),
+        ("slow_conv_transpose2d", 2, (2, 0, 1, 3)),
+        ("slow_conv_transpose3d", 3, (2, 0, 1, 3)),
+    ],
+)
+def test_the_cpus_ops_by_name(name, dims, options):
+    def convolve(x, weight, bias):
+        lists = ([value] * dims for value in options)
+        return getattr(torch.ops.aten, name)(x, weight, [3] * dims, bias, *lists)
+
+    inputs = image(2, 4, *(5, 6, 7)[:dims]), image(4, 4, *[3] * dims), image(4)
+    check_against_float64(convolve, *inputs)
+    x, weight, bias = (t.detach().double() for t in inputs)
+    if name == "_slow_conv2d_forward":
+        check_against_cpu(convolve, x, weight.flatten(1), bias)
+    elif "forward" not in name:
+        check_against_cpu(convolve, x[0], weight, bias)
+    with pytest.raises(RuntimeError, match="for a kernel_size of"):
+        convolve(*(t.to("mapdev") for t in (x, weight[..., :2], bias)))
+
+
+def test_the_cpus_backward_op_with_outputs():
+    def differentiate(grad, x, weight):
+        outs = {name: x.new_empty(0) for name in ("grad_input", "grad_weight", "grad_bias")}
+        return torch.ops.aten._slow_conv2d_backward(grad, x, weight, [3, 3], [1, 1], [0, 0], **outs)
+
+    check_against_cpu(differentiate, sample(2, 4, 3, 3), sample(2, 3, 5, 5), sample(4, 3, 3, 3))
+
+
+# The image's shape, and the window.
+COLUMNS = {
+    "3x3": ((3, 21, 30, 29), {"kernel_size": 3, "padding": 1}),
+    "patches": ((2, 3, 13, 12), {"kernel_size": 4, "stride": 4}),
+    "uneven": ((4, 9, 17), {"kernel_size": (2, 3), "stride": (3, 2), "dilation": 6, "padding": 7}),
+    "pointwise": ((2, 5, 3, 4), {"kernel_size": 1}),
+    "one pixel": ((2, 40, 1, 1), {"kernel_size": 3, "stride": 2, "padding": 3}),
+    "empty batch": ((0, 2, 4, 4), {"kernel_size": 2}),
+}
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bool, *COMPLEX])
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("name", COLUMNS)
+def test_unfold_and_fold(name, layout, dtype):
+    def there_and_back(x):
+        columns = F.unfold(x, **window)
+        return columns, F.fold(columns.mT.contiguous().mT, shape[-2:], **window)
+
+    shape, window = COLUMNS[name]
+    # Whole numbers have exact sums.
+    x = image(*shape, layout=layout, dtype=torch.int8)
+    check_against_cpu(there_and_back, x * (1 + 2j) if dtype == COMPLEX[0] else x.to(dtype))
+
+
+def test_unfold_gradient_and_threads(set_threads):
+    shape, window = COLUMNS["3x3"]
+    check_against_float64(partial(F.unfold, **window), image(*shape, dtype=torch.bfloat16))
+    check_same_bits(set_threads, partial(F.unfold, **window), image(*shape))
+
+
+def test_bad_windows():
+    x = torch.ones(2, 4, 9, device="mapdev")
+    with pytest.raises(RuntimeError, match="components must be at least one"):
+        F.unfold(x, 5)
+    with pytest.raises(RuntimeError, match="stride should be greater than zero"):
+        F.unfold(x, 2, stride=0)
+    with pytest.raises(RuntimeError, match="number of sliding blocks"):
+        F.fold(x, 5, 2)
 
 
 def test_empty_batch():

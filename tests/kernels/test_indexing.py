@@ -151,6 +151,14 @@ def test_reductions(dim, reduce, include_self, dtype):
     check_against_cpu(both, x, indices(5, 6, 6), source)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "reduce"), [(torch.bool, "amax"), (torch.bool, "prod"), (torch.complex64, "mean")]
+)
+def test_reductions_of_bool_and_complex_slices(dtype, reduce):
+    x, source = (sample(6, 3, dtype=dtype, seed=seed) for seed in (1, 2))
+    check_against_cpu(lambda x, i, y: x.index_reduce(0, i, y, reduce), x, indices(4, 6), source)
+
+
 @pytest.mark.parametrize("reduce", ["amax", "amin"])
 def test_extremes_propagate_nan(reduce):
     source = torch.tensor([1, torch.nan, 2, torch.nan, -torch.inf, torch.inf])
@@ -211,6 +219,14 @@ def test_any_thread_count_gives_the_serial_result(shape, dim, dtype, threads, se
 def test_embedding(options, index_dtype):
     ids, weight = indices(7, 4, 5).to(index_dtype), sample(9, 17).requires_grad_()
     check_against_cpu(lambda ids, weight: F.embedding(ids, weight, **options), ids, weight)
+
+
+def test_complex_embedding_gradient():
+    check_against_cpu(
+        lambda grad, ids: torch.ops.aten.embedding_dense_backward(grad, ids, 9, 2, True),
+        sample(20, 5, dtype=torch.cdouble),
+        indices(7, 20),
+    )
 
 
 @pytest.mark.parametrize(("size", "step"), [(3, 1), (4, 3), (2, 2), (2, 5), (0, 1)])

@@ -46,7 +46,9 @@ def test_values_and_gradients(name, layout, dtype):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS[:2])
-@pytest.mark.parametrize("name", ["max", "max 3d", "average", "adaptive average"])
+@pytest.mark.parametrize(
+    "name", ["max", "max 3d", "average", "adaptive average", "adaptive average 3d"]
+)
 def test_memory_format_and_threads(name, layout, set_threads):
     shape, function = CASES[name]
     check_strides(function, image(*shape, layout=layout))
@@ -90,6 +92,88 @@ def test_strided_out():
     check_against_cpu(into, sample(2, 3, 8, 8), sample(2, 3, 4, 8))
 
 
+@pytest.mark.parametrize("dims", [2, 3])
+def test_adaptive_average_with_out(dims):
+    def pool(x, out):
+        op = getattr(torch.ops.aten, f"adaptive_avg_pool{dims}d")
+        return op(x, [3] * dims, out=out)
+
+    check_against_cpu(pool, sample(*VOLUME[: dims + 2]), torch.empty(0))
+
+
+def test_adaptive_average_backward_with_out():
+    check_against_cpu(
+        lambda grad, x, out: torch.ops.aten.adaptive_avg_pool3d_backward(grad, x, grad_input=out),
+        sample(2, 48, 3, 3, 3),
+        sample(*VOLUME),
+        torch.empty(0),
+    )
+
+
+FRACTIONAL = {
+    "2d": (LARGE, (2, 3), (31, 40)),
+    "unbatched": (SMALL[1:], (3, 3), (1, 12)),
+    "3d": (VOLUME, (2, 3, 2), (4, 2, 7)),
+}
+
+
+def fractional_pool(name, dtype=torch.float32, fill=None):
+    shape, window, size = FRACTIONAL[name]
+    dims = len(window)
+    samples = sample(2, dims, shape[-dims - 1]).frac().abs().to(dtype).mT
+    samples = samples if fill is None else samples.fill_(fill)
+    op = getattr(torch.ops.aten, f"fractional_max_pool{dims}d")
+    return shape, lambda x: op(x, window, size, samples.to(x.device))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("name", FRACTIONAL)
+def test_fractional_max(name, layout, dtype):
+    shape, function = fractional_pool(name, dtype)
+    # The CPU's gradient rounds each partial sum to a half type.
+    x = image(*shape, layout=layout, dtype=dtype).requires_grad_(dtype.itemsize > 2)
+    check_against_cpu(function, x)
+
+
+@pytest.mark.parametrize("name", ["2d", "3d"])
+def test_fractional_max_in_any_format_and_on_any_threads(name, set_threads):
+    shape, function = fractional_pool(name)
+    check_strides(function, image(*shape, layout="channels_last"))
+    check_same_bits(set_threads, function, image(*shape))
+    x = sample(*shape).round()
+    x[x == 2], x[x < 0] = torch.nan, -torch.inf
+    check_against_cpu(function, x)
+
+
+@pytest.mark.parametrize("fill", [torch.nan, torch.inf, -1e30, 1e7])
+def test_fractional_windows_stay_inside_for_any_samples(fill):
+    shape, function = fractional_pool("2d", fill=fill)
+    x = sample(*shape)
+    values, indices = (t.cpu().flatten(2) for t in function(x.to("mapdev")))
+    assert torch.equal(values, x.flatten(2).gather(2, indices))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("shape", [(2, 3, 20), LARGE, VOLUME, (0, 3, 4, 4)])
+def test_unpool(shape, layout, dtype):
+    def there_and_back(x):
+        values, indices = getattr(F, f"max_pool{dims}d")(x, 2, return_indices=True)
+        return getattr(F, f"max_unpool{dims}d")(values, indices, 2, output_size=shape[2:])
+
+    dims = len(shape) - 2
+    check_against_cpu(there_and_back, image(*shape, layout=layout, dtype=dtype))
+    check_strides(there_and_back, image(*shape, layout=layout))
+
+
+@pytest.mark.parametrize("index", [-1, 16])
+def test_unpool_checks_each_index(index):
+    x = torch.ones(3, 2, 2, device="mapdev")
+    with pytest.raises(IndexError, match=f"index {index} is out of bounds"):
+        F.max_unpool2d(x, torch.full_like(x, index, dtype=torch.long), 2).cpu()
+
+
 @pytest.mark.parametrize("index", [-2, 16])
 def test_backward_checks_each_index(index):
     x, gradient = torch.ones(1, 2, 4, 4).to("mapdev"), torch.ones(1, 2, 2, 2).to("mapdev")
@@ -106,6 +190,10 @@ def test_bad_arguments():
         torch.ops.aten.max_pool3d_with_indices_backward(x, x, 1, 1, 0, 1, False, x.int())
     with pytest.raises(RuntimeError, match="Expected grad_output to have size"):
         torch.ops.aten._adaptive_avg_pool2d_backward(x[:1], x)
+    with pytest.raises(RuntimeError, match="Expected shape of indices"):
+        F.max_unpool2d(x, x[0].long(), 2)
+    with pytest.raises(RuntimeError, match=r"_random_samples.size\(1\)"):
+        F.fractional_max_pool2d(x, 2, 2, _random_samples=x.new_zeros(2, 1, 2))
     with pytest.raises(RuntimeError, match="Output size is too small"):
         F.max_pool3d(x, 5)
     with pytest.raises(NotImplementedError, match="not implemented for 'Int'"):

@@ -1,10 +1,11 @@
-"""cat, flip, roll and triangles."""
+"""Joining, splitting, shuffling, flip, roll and triangles."""
 
 import itertools
 
 import pytest
 import torch
 
+from images import LAYOUTS, check_strides, image
 from support import assert_same, check_against_cpu, sample, to_device
 
 ONE_OF_EACH_SIZE = [torch.bool, torch.bfloat16, torch.float32, torch.int64, torch.complex128]
@@ -76,6 +77,69 @@ def test_triangle_indices(function):
         assert_same(function(*arguments, device="mapdev"), function(*arguments))
 
 
+@pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE)
+@pytest.mark.parametrize("chunks", [1, 4, 9])
+@pytest.mark.parametrize("dim", [0, 1])
+def test_chunk_cat(dim, chunks, dtype):
+    shapes = [(8,), (1, 3), (5, 2, 3), (13, 1), (301, 250)]
+    parts = [sample(*[3] * dim, *shape, dtype=dtype, seed=1) for shape in shapes]
+    parts.append(parts[2].mT)
+    check_against_cpu(lambda parts: torch._chunk_cat(parts, dim, chunks), parts)
+
+
+def test_chunk_cat_casts_into_any_out():
+    def pack(parts, out):
+        return [torch._chunk_cat(parts, 0, 4, out=t) for t in (out[:, ::2], out.new_empty(0))]
+
+    parts = [sample(5, 3, dtype=torch.bfloat16), sample(7, dtype=torch.bfloat16)]
+    check_against_cpu(pack, parts, torch.ones(4, 16))
+
+
+@pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE)
+@pytest.mark.parametrize("dim", [0, -1])
+def test_copies_of_parts(dim, dtype):
+    def split(x, spare):
+        outs = [x.new_empty(0), x.new_empty(0), spare.narrow(dim, 1, 7), x.new_empty(0)]
+        torch.split_with_sizes_copy(x, [1, 0, 7, 292], dim, out=outs)
+        narrowed = torch.narrow_copy(x, dim, -9, 4, out=x.new_empty(0))
+        return outs, narrowed, x.narrow_copy(dim, 2, 0), torch._stack([x, spare], dim)
+
+    x = sample(300, 300, dtype=dtype)
+    for view in (x, x.T, x[:1].expand_as(x)):
+        check_against_cpu(split, view, torch.zeros_like(x))
+
+
+SHUFFLES = {
+    "channels": lambda x: torch.channel_shuffle(x, 3),
+    "channels of a volume": lambda x: torch.channel_shuffle(x.unflatten(2, (2, -1)), 4),
+    "pixels": lambda x: torch.pixel_shuffle(x, 3),
+    "pixels without a batch": lambda x: torch.pixel_shuffle(x[0], 2),
+    "unshuffle": lambda x: torch.pixel_unshuffle(x, 2),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("shuffle", SHUFFLES.values(), ids=SHUFFLES)
+def test_shuffles(shuffle, layout):
+    check_strides(shuffle, image(2, 36, 6, 10, layout=layout))
+    for dtype in ONE_OF_EACH_SIZE:
+        check_against_cpu(shuffle, image(2, 36, 6, 70, layout=layout, dtype=dtype))
+
+
+def test_shuffles_of_other_shapes():
+    def shuffle(x):
+        return (
+            torch.native_channel_shuffle(x, 2),
+            torch.pixel_shuffle(x, 2),
+            torch.pixel_unshuffle(x, 2),
+        )
+
+    check_against_cpu(shuffle, sample(3, 2, 4, 2, 6))
+    # The CPU's pixel_unshuffle leaves an empty tensor's shape alone.
+    shapes = [t.shape for t in shuffle(torch.empty(0, 4, 2, 2, device="mapdev"))]
+    assert shapes == [(0, 4, 2, 2), (0, 1, 4, 4), (0, 16, 1, 1)]
+
+
 def test_gradients():
     check_against_cpu(
         lambda a, b: torch.cat([a.flip(1), b.roll(2, 0)], 1).triu(1),
@@ -84,12 +148,21 @@ def test_gradients():
     )
 
 
+@pytest.mark.filterwarnings("ignore:An output with one or more elements was resized")
 @pytest.mark.parametrize(
     ("misuse", "message"),
     [
         (lambda x: torch.cat([x, x.T]), "Sizes of tensors must match"),
         (lambda x: torch.cat([x, x.cpu()]), "same device"),
         (lambda x: torch.cat([x[:1], x[:1]], out=x), "single memory location"),
+        (lambda x: torch._chunk_cat([x, x.T], 1, 2), "same sizes"),
+        (lambda x: torch._chunk_cat([x], 0, 2, out=x), "single memory location"),
+        (lambda x: torch.split_with_sizes_copy(x, [1, 2], out=[x, x]), "sum exactly to 2"),
+        (lambda x: torch.split_with_sizes_copy(x, [1, 1], out=[x[0]]), "argument of size 2"),
+        (lambda x: torch.split_with_sizes_copy(x, [2], out=[x.int()]), "to have dtype"),
+        (lambda x: torch.split_with_sizes_copy(x, [2, 0], out=[x.new_empty(0)] * 2), "its own"),
+        (lambda x: torch.channel_shuffle(x[None], 3), "divisible by groups"),
+        (lambda x: torch.pixel_shuffle(x[None], 2), "divisible by the square"),
         (lambda x: x.flip(0, -2), "multiple times"),
         (lambda x: x.roll((1, 2), 0), "must align"),
         (lambda x: x[0].tril(), "at least 2 dimensions"),

@@ -27,7 +27,7 @@ SMOOTH = [(1, "linear"), (2, "bilinear"), (2, "bicubic"), (3, "trilinear")]
 FILTERS = [
     *((dims, {"mode": mode}) for dims in SHAPES for mode in ("nearest", "nearest-exact")),
     *((dims, {"mode": mode, "align_corners": on}) for dims, mode in SMOOTH for on in (False, True)),
-    *((2, {"mode": mode, "antialias": True}) for mode in ("bilinear", "bicubic")),
+    *((2, {"mode": mode, "antialias": True}) for mode in ("bilinear", "bicubic", "lanczos")),
 ]
 
 
@@ -58,9 +58,9 @@ def test_nearest_gradient_returns_to_the_pixel_that_was_read(dims, factor):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS[:2])
-@pytest.mark.parametrize("mode", ["nearest", "bilinear"])
+@pytest.mark.parametrize("mode", ["nearest", "bilinear", "lanczos"])
 def test_large_images(mode, layout, set_threads):
-    function = partial(F.interpolate, size=(75, 224), mode=mode)
+    function = partial(F.interpolate, size=(75, 224), mode=mode, antialias=mode == "lanczos")
     x = image(2, 35, 101, 130, layout=layout)
     check_against_cpu(function, x)
     check_strides(function, x)

@@ -63,7 +63,8 @@ void copy_block(Strided target, Strided source, int64_t rows, int64_t columns, i
     case 1: return copy_words<uint8_t>(target, source, rows, columns);
     case 2: return copy_words<uint16_t>(target, source, rows, columns);
     case 4: return copy_words<uint32_t>(target, source, rows, columns);
-    default: return copy_words<uint64_t>(target, source, rows, columns);
+    case 8: return copy_words<uint64_t>(target, source, rows, columns);
+    default: return copy_words<Bits<16>>(target, source, rows, columns);
   }
 }
 
@@ -98,7 +99,7 @@ void Patches::transfer(const Matrix& block, Range rows, Range columns, bool to_i
   const int64_t channel_step = channels_last_ ? 1 : taps;
   const int64_t tap_step = channels_last_ ? image_.channels : 1;
   const Cursor start = locate(rows.begin);
-  alignas(8) std::byte zero[8] = {};
+  alignas(16) std::byte zero[16] = {};
 
   for (int64_t tap = 0; tap < taps; ++tap) {
     const int64_t origin = tap * tap_step - columns.begin;

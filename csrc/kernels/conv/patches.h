@@ -21,6 +21,10 @@ class Patches {
   int64_t columns() const { return image_.channels * volume(taps_of(window_)); }
   // Whether a patch is just a pixel.
   bool is_pointwise() const { return is_pointwise_; }
+  // Copies some rows and columns into a matrix of the image's dtype.
+  void gather(const Matrix& block, Range rows, Range columns) const {
+    transfer(block, rows, columns, /*to_image=*/false);
+  }
 
   // Some rows and columns: the image's own memory if that has the form of a matrix, and otherwise
   // a buffer of the image's dtype and layout.

@@ -25,6 +25,40 @@ void copy_any_layout(const Operand& target, const Operand& source) {
   }
 }
 
+// Large parts are each shared among the threads, and small ones are dealt out whole.
+template <class Body>
+void for_each_part(const Operand& whole, int64_t parts, Body body) {
+  const int64_t average = whole.numel() / parts;
+  const int64_t grain = average > 2 * kGrain ? parts : grain_for(average);
+  parallel_for(parts, grain, [&](int64_t begin, int64_t end) {
+    for (int64_t part = begin; part < end; ++part) body(part);
+  });
+}
+
+// Where in `whole` each part starts, in bytes, and then where the last one ends.
+void list_starts(const Operand& whole, Operands parts, int dim, int64_t* starts) {
+  starts[0] = 0;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    starts[i + 1] = starts[i] + parts[i].size(dim) * whole.stride(dim) * whole.item_size;
+  }
+}
+
+Operand slot_of(Operand whole, const Operand& part, int64_t start) {
+  whole.sizes = part.sizes;
+  whole.bytes += start;
+  return whole;
+}
+
+// Another view of the same memory, from an offset in elements. It borrows the sizes and strides.
+using Triple = std::array<int64_t, 3>;
+Operand view_of(Operand base, int64_t offset, const Triple& sizes, const Triple& strides) {
+  base.bytes += offset * base.item_size;
+  base.ndim = 3;
+  base.sizes = sizes.data();
+  base.strides = strides.data();
+  return base;
+}
+
 // Most often a dense output is a matrix, each row of which joins one contiguous row of every input.
 // If so, this finds the distance in bytes from each input's row to its next.
 bool find_pitches(const Operand& out, Operands inputs, int dim, int64_t* pitches) {
@@ -102,25 +136,52 @@ void run(const Cat& args, Operands operands) {
   const Operands inputs = operands.subspan(1);
   const int64_t count = inputs.size();
   const Scratch<int64_t> starts(count + 1);
-  starts[0] = 0;
-  for (int64_t i = 0; i < count; ++i) {
-    starts[i + 1] = starts[i] + inputs[i].size(args.dim) * out.stride(args.dim) * out.item_size;
-  }
+  list_starts(out, inputs, args.dim, starts);
   if (const Scratch<int64_t> pitches(count); find_pitches(out, inputs, args.dim, pitches)) {
     return interleave_rows(out, inputs, starts, pitches);
   }
+  for_each_part(out, count,
+                [&](int64_t i) { copy_any_layout(slot_of(out, inputs[i], starts[i]), inputs[i]); });
+}
 
-  // Large inputs are each shared among the threads, and small ones are dealt out whole.
-  const int64_t average = out.numel() / count;
-  parallel_for(count, average > 2 * kGrain ? count : grain_for(average),
-               [&](int64_t begin, int64_t end) {
-                 for (int64_t i = begin; i < end; ++i) {
-                   Operand slot = out;
-                   slot.sizes = inputs[i].sizes;
-                   slot.bytes += starts[i];
-                   copy_any_layout(slot, inputs[i]);
-                 }
-               });
+void run(const Split& args, Operands operands) {
+  const Operand& self = operands[0];
+  const Operands outs = operands.subspan(1);
+  const Scratch<int64_t> starts(outs.size() + 1);
+  list_starts(self, outs, args.dim, starts);
+  for_each_part(self, outs.size(),
+                [&](int64_t i) { copy_any_layout(outs[i], slot_of(self, outs[i], starts[i])); });
+}
+
+// The output is a stack of matrices. In each, an input fills some columns: first whole rows, then
+// part of one.
+void run(const ChunkCat& args, Operands operands) {
+  const Operand& out = operands[0];
+  const Operands inputs = operands.subspan(1);
+  const int64_t rows = out.size(-2), pitch = out.size(-1), matrices = out.numel() / rows / pitch;
+  const Scratch<int64_t> starts(inputs.size() + 1);
+  starts[0] = 0;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const int64_t slices = inputs[i].size(args.dim);
+    starts[i + 1] = starts[i] + ceil_div(slices, rows) * (inputs[i].numel() / matrices / slices);
+  }
+  Bits<16> bits{};
+  const Operand zero{.bytes = bits.bytes, .dtype = out.dtype, .item_size = out.item_size};
+
+  for_each_part(out, inputs.size(), [&](int64_t i) {
+    const int64_t length = inputs[i].numel() / matrices, width = starts[i + 1] - starts[i];
+    const int64_t whole = length / width;
+    const Triple to_strides{rows * pitch, pitch, 1}, from_strides{length, width, 1};
+    const auto copy = [&](int64_t row, const Triple& sizes) {
+      copy_any_layout(view_of(out, row * pitch + starts[i], sizes, to_strides),
+                      view_of(inputs[i], row * width, sizes, from_strides));
+    };
+    copy(0, {matrices, whole, width});
+    if (whole == rows) return;
+    const Triple padded{matrices, rows - whole, width};
+    run(Copy{}, std::array{view_of(out, whole * pitch + starts[i], padded, to_strides), zero});
+    if (length % width > 0) copy(whole, {matrices, 1, length % width});
+  });
 }
 
 // A flip is a copy from a view with negative strides, which a tensor cannot have but a Flat can.

@@ -10,6 +10,17 @@ struct Cat {
   int32_t dim;
 };
 
+// The reverse of Cat. Operands: self, then the outputs, none of them empty.
+struct Split {
+  int32_t dim;
+};
+
+// Pads each input with zeros, cuts it into as many chunks as the output has rows, and joins the
+// chunks of each row. Operands: out, then the inputs. All are contiguous, and none is empty.
+struct ChunkCat {
+  int32_t dim;  // The one that is cut. The output has one more after it.
+};
+
 // Operands: out, self.
 struct Flip {
   uint64_t dims;  // A bit for each dimension that is reversed.

@@ -3,21 +3,36 @@
 #include "kernels/spatial/interpolate.h"
 
 #include <cmath>
+#include <numbers>
 #include <numeric>
 
+#include "kernels/spatial/cubic.h"
 #include "kernels/spatial/resample.h"
 
 namespace mapdev::kernels {
 namespace {
 
-// Keys' cubic kernel, whose slope at a distance of 1 is `a`.
-double cubic_weight(double distance, double a) {
-  const double x = std::abs(distance);
-  if (x < 1) return ((a + 2) * x - (a + 3)) * x * x + 1;
-  return x < 2 ? ((a * x - 5 * a) * x + 8 * a) * x - 4 * a : 0;
+using Filter = Interpolate::Filter;
+using enum Interpolate::Filter;
+
+// The distance from which a filter's weights are zero.
+int radius_of(Filter filter) {
+  if (filter == AntialiasedLanczos) return 3;
+  return filter == Cubic || filter == AntialiasedCubic ? 2 : 1;
 }
 
-double linear_weight(double distance) { return std::max(1 - std::abs(distance), 0.0); }
+double sinc(double x) {
+  return x == 0 ? 1 : std::sin(std::numbers::pi * x) / (std::numbers::pi * x);
+}
+
+double weight_of(Filter filter, double distance) {
+  const double x = std::abs(distance);
+  if (x >= radius_of(filter)) return 0;
+  if (filter == Linear || filter == AntialiasedLinear) return 1 - x;
+  if (filter == AntialiasedLanczos) return sinc(x) * sinc(x / 3);
+  const CubicKernel cubic = filter == Cubic ? kPlainCubic : kAntialiasingCubic;
+  return x < 1 ? cubic.near(x) : cubic.far(x);
+}
 
 // The spans and weights of one axis, as they are built.
 struct Taps {
@@ -39,30 +54,28 @@ struct Taps {
 
 // The two or four pixels around a position.
 template <class Real>
-void add_neighbours(Taps& taps, Real position, int64_t last, bool is_cubic) {
-  if (!is_cubic) position = std::max<Real>(position, 0);
+void add_neighbours(Taps& taps, Real position, int64_t last, Filter filter) {
+  if (filter == Linear) position = std::max<Real>(position, 0);
   const auto below = static_cast<int64_t>(std::min<double>(std::floor(position), last));
   const double fraction = std::clamp<Real>(position - below, 0, 1);
-  const int radius = is_cubic ? 2 : 1;
+  const int radius = radius_of(filter);
   const auto index = [&](int offset) { return std::clamp<int64_t>(below + offset, 0, last); };
   taps.start(index(1 - radius));
   for (int offset = 1 - radius; offset <= radius; ++offset) {
-    const double distance = offset - fraction;
-    taps.add(index(offset), is_cubic ? cubic_weight(distance, -0.75) : linear_weight(distance));
+    taps.add(index(offset), weight_of(filter, offset - fraction));
   }
 }
 
 // Pillow's method: when shrinking, the filter widens so that every input pixel counts.
 template <class Real>
-void add_antialiased(Taps& taps, Real centre, Real scale, int64_t size, bool is_cubic) {
-  const Real stretch = std::max<Real>(scale, 1), radius = (is_cubic ? 2 : 1) * stretch;
+void add_antialiased(Taps& taps, Real centre, Real scale, int64_t size, Filter filter) {
+  const Real stretch = std::max<Real>(scale, 1), radius = radius_of(filter) * stretch;
   const auto edge = [&](Real at) {
     return static_cast<int64_t>(std::clamp<double>(at + 0.5, 0, size));
   };
   taps.start(edge(centre - radius));
   for (int64_t i = edge(centre - radius); i < edge(centre + radius); ++i) {
-    const double distance = (i - centre + 0.5) * (1 / stretch);
-    taps.add(i, is_cubic ? cubic_weight(distance, -0.5) : linear_weight(distance));
+    taps.add(i, weight_of(filter, (i - centre + 0.5) * (1 / stretch)));
   }
   const std::span added = std::span(taps.weights).last(taps.axis.spans.back().count);
   const double total = std::accumulate(added.begin(), added.end(), 0.0);
@@ -71,8 +84,6 @@ void add_antialiased(Taps& taps, Real centre, Real scale, int64_t size, bool is_
 
 template <class Real>
 Taps taps_along(const Interpolate& args, int axis, int64_t input_size, int64_t output_size) {
-  using enum Interpolate::Filter;
-  const bool is_cubic = args.filter == Cubic || args.filter == AntialiasedCubic;
   const Real scale = args.scale[axis], half = 0.5;
   Taps taps;
   for (int64_t i = 0; i < output_size; ++i) {
@@ -81,9 +92,9 @@ Taps taps_along(const Interpolate& args, int axis, int64_t input_size, int64_t o
       taps.add(i, 1);
     } else if (args.filter == Linear || args.filter == Cubic) {
       const Real position = args.align_corners ? scale * i : std::fma(scale, i + half, -half);
-      add_neighbours(taps, position, input_size - 1, is_cubic);
+      add_neighbours(taps, position, input_size - 1, args.filter);
     } else {
-      add_antialiased<Real>(taps, scale * (i + 0.5), scale, input_size, is_cubic);
+      add_antialiased<Real>(taps, scale * (i + 0.5), scale, input_size, args.filter);
     }
   }
   return taps;

@@ -4,10 +4,10 @@
 
 namespace mapdev::kernels {
 
-// Resizes images with a linear or a cubic filter. A uint8 image may change along one axis only.
+// Resizes images with a smooth filter. A uint8 image may change along one axis only.
 // Operands: out, input or, with `backward`, grad_input, grad_output.
 struct Interpolate {
-  enum Filter { Linear, Cubic, AntialiasedLinear, AntialiasedCubic };
+  enum Filter { Linear, Cubic, AntialiasedLinear, AntialiasedCubic, AntialiasedLanczos };
 
   Filter filter;
   int dims;  // How many of the last dimensions are spatial.

@@ -17,6 +17,13 @@ struct MaxPool {
   Pooling pooling;
 };
 
+// The same, with windows that each plane places by its own random numbers.
+// Operands: out, indices, input, samples of the shape (batch, channels, dims).
+struct FractionalMaxPool {
+  int dims;
+  Extent taps;
+};
+
 // Operands: grad_input, grad_output, indices.
 struct MaxPoolBackward {
   int dims;

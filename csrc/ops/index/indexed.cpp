@@ -103,9 +103,10 @@ void Indexed::reduce(const Tensor& source, std::string_view reduce, bool include
   const auto kind = at::native::get_reduction_enum(reduce);
   const bool compares = kind == MAX || kind == MIN;
   const ScalarType dtype = table_.scalar_type();
-  TORCH_CHECK_NOT_IMPLEMENTED(
-      !(compares && table_.is_complex()) && !(kind == MEAN && dtype == at::kBool), '"', reduce,
-      "\" not implemented for '", dtype, "'");
+  // The kernel would compare uint64 as if it had a sign.
+  const bool is_ordered = !table_.is_complex() && dtype != at::kUInt64;
+  TORCH_CHECK_NOT_IMPLEMENTED((is_ordered || !compares) && !(kind == MEAN && dtype == at::kBool),
+                              '"', reduce, "\" not implemented for '", dtype, "'");
 
   // An extreme may start from any of its candidates.
   if (!include_self) write(compares ? source : host_scalar(kind == PROD ? 1 : 0, dtype));

@@ -162,7 +162,7 @@ Tensor embedding_dense_backward(const Tensor& grad, const Tensor& indices, int64
   const Tensor out = allocate({num_weights, width}, grad.scalar_type()).zero_();
   Indexed::slices(out, 0, ids).write(grad.reshape({ids.numel(), width}), Combine::Add);
   if (scale_grad_by_freq) {
-    const ScalarType wide = at::toOpMathType(grad.scalar_type());
+    const ScalarType wide = c10::toRealValueType(at::toOpMathType(grad.scalar_type()));
     const Tensor counts = allocate({num_weights, 1}, wide).zero_();
     Indexed::slices(counts, 0, ids).write(host_scalar(1, wide), Combine::Add);
     out.div_(counts.clamp_min_(1));

@@ -3,9 +3,12 @@
 
 #include <ATen/MemoryOverlap.h>
 #include <ATen/WrapDimUtilsMulti.h>
+#include <ATen/native/Resize.h>
+#include <ATen/native/TensorShape.h>
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/roll_native.h>
 
+#include "kernels/copy/copy.h"
 #include "ops/support/front_end.h"
 
 namespace mapdev::ops {
@@ -63,6 +66,84 @@ void cat(const at::ITensorListRef& tensors, int64_t dim, int64_t, bool, bool, bo
     if (tensor.numel() > 0) operands.push_back(reads(tensor));
   }
   launch(kernels::Cat{static_cast<int32_t>(dim)}, Operands(operands.data(), operands.size()));
+}
+
+// FSDP packs gradients with this, and casts them on the way.
+Tensor& _chunk_cat_out(at::TensorList tensors, int64_t dim, int64_t chunks, Tensor& out) {
+  dim = at::native::preprocess_chunk_cat_inputs(tensors, dim, chunks);
+  TORCH_CHECK_INDEX(dim < tensors[0].dim(), "_chunk_cat expects tensors with a dimension");
+  TORCH_CHECK_TYPE(c10::canCast(tensors[0].scalar_type(), out.scalar_type()),
+                   "_chunk_cat: input types can't be cast to the desired output type ",
+                   out.scalar_type());
+  at::DimVector sizes(tensors[0].sizes().slice(0, dim));
+  sizes.append({chunks, 0});
+  std::vector<Tensor> inputs;
+  for (const Tensor& tensor : tensors) {
+    const int64_t slices = (tensor.size(dim) - 1) / chunks + 1;
+    sizes.back() += slices * c10::multiply_integers(tensor.sizes().slice(dim + 1));
+    inputs.push_back(tensor.contiguous());
+  }
+  at::native::resize_output(out, sizes);
+  at::assert_no_internal_overlap(out);
+
+  const DenseOutput dense(out);
+  std::vector<Operand> operands{writes(*dense)};
+  for (const Tensor& input : inputs) {
+    at::assert_no_overlap(out, input);
+    operands.push_back(reads(input));
+  }
+  launch(kernels::ChunkCat{static_cast<int32_t>(dim)}, Operands(operands));
+  dense.finish();
+  return out;
+}
+
+Tensor _chunk_cat(at::TensorList tensors, int64_t dim, int64_t chunks) {
+  Tensor out = allocate({0}, tensors.empty() ? at::kFloat : tensors[0].scalar_type());
+  return ops::_chunk_cat_out(tensors, dim, chunks, out);
+}
+
+void split_with_sizes_copy_out(const Tensor& self, IntArrayRef lengths, int64_t dim,
+                               at::TensorList outs) {
+  TORCH_CHECK(self.dim() > 0, "split expects at least a 1-dimensional tensor");
+  dim = at::maybe_wrap_dim(dim, self.dim());
+  __int128 total = 0;
+  for (const int64_t length : lengths) {
+    TORCH_CHECK(length >= 0, "split_with_sizes expects split_sizes have only non-negative ",
+                "entries, but got split_sizes=", lengths);
+    total += length;
+  }
+  TORCH_CHECK(total == self.size(dim), "split_with_sizes expects split_sizes to sum exactly to ",
+              self.size(dim), " (input tensor's size at dimension ", dim,
+              "), but got split_sizes=", lengths);
+  TORCH_CHECK(outs.size() == lengths.size(),
+              "split_with_sizes_copy_out expected an out= argument of size ", lengths.size(),
+              ", got size ", outs.size());
+
+  at::DimVector sizes(self.sizes());
+  for (size_t i = 0; i < outs.size(); ++i) {
+    TORCH_CHECK(outs[i].dtype() == self.dtype(), "Expected out tensor to have dtype ", self.dtype(),
+                ", but got ", outs[i].dtype(), " instead");
+    sizes[dim] = lengths[i];
+    at::native::resize_output(outs[i], sizes);
+  }
+  // Resizing one output may move or reshape another, so none is described until all are done.
+  std::vector<Operand> operands{reads(self)};
+  for (size_t i = 0; i < outs.size(); ++i) {
+    sizes[dim] = lengths[i];
+    TORCH_CHECK(outs[i].sizes() == IntArrayRef(sizes) && !outs[i].is_same(self),
+                "split_with_sizes_copy_out expects a tensor of its own for each output");
+    at::assert_no_internal_overlap(outs[i]);
+    at::assert_no_overlap(outs[i], self);
+    if (outs[i].numel() > 0) operands.push_back(writes(outs[i]));
+  }
+  if (operands.size() > 1) launch(kernels::Split{static_cast<int32_t>(dim)}, Operands(operands));
+}
+
+Tensor narrow_copy(const Tensor& self, int64_t dim, int64_t start, int64_t length) {
+  const Tensor part = self.narrow(dim, start, length);
+  const Tensor out = allocate(part.sizes(), part.scalar_type());
+  if (out.numel() > 0) launch(kernels::Copy{}, {writes(out), reads(part)});
+  return out;
 }
 
 Tensor flip(const Tensor& self, IntArrayRef dims) {

@@ -1,9 +1,12 @@
-// Max and average pooling, fixed and adaptive, in two and three dimensions. PyTorch turns the
-// one-dimensional ops into two-dimensional ones.
+// Max and average pooling, fixed, adaptive and fractional, and unpooling, in two and three
+// dimensions. PyTorch turns the one-dimensional ops into two-dimensional ones.
+#include <ATen/native/FractionalMaxPooling.h>
 #include <ATen/native/Pool.h>
 
 #include "kernels/spatial/pool.h"
+#include "ops/index/indexed.h"
 #include "ops/spatial/images.h"
+#include "ops/support/wrapper.h"
 
 namespace mapdev::ops {
 namespace {
@@ -45,14 +48,58 @@ void check_gradient(int dims, const Tensor& grad_output, const Tensor& input) {
   check_operand("grad_output", grad_output, with_extent(input, extent), input.scalar_type());
 }
 
-void max_pool(const Pooling& pooling, const Tensor& input, const Tensor& out,
-              const Tensor& indices) {
+void check_maxima(const Tensor& input, const Tensor& out, const Tensor& indices) {
   for (const Tensor& written : {out, indices}) {
     at::assert_no_internal_overlap(written);
     at::assert_no_overlap(written, input);
   }
+}
+
+void max_pool(const Pooling& pooling, const Tensor& input, const Tensor& out,
+              const Tensor& indices) {
+  check_maxima(input, out, indices);
   if (out.numel() == 0) return;
   launch(kernels::MaxPool{pooling}, {writes(out), writes(indices), reads(input)});
+}
+
+template <int Dims>
+void fractional_max_pool(const Tensor& input, IntArrayRef kernel_size, const Tensor& samples,
+                         const Tensor& out, const Tensor& indices) {
+  at::native::fractional_max_pool_check_shape<Dims>(input, samples);
+  check_maxima(input, out, indices);
+  if (out.numel() == 0) return;
+  const kernels::Extent taps = taps_of(make_window(Dims, kernel_size, 1, 0, 1));
+  TORCH_CHECK(
+      std::ranges::equal(kernel_size, input.sizes().slice(input.dim() - Dims), std::less_equal()),
+      "kernel_size ", kernel_size, " is too large for an input of size ", input.sizes());
+  launch(kernels::FractionalMaxPool{Dims, taps},
+         {writes(out), writes(indices), reads(input), reads(samples)});
+}
+
+// Of several values with one index, the last stays.
+Tensor max_unpool(int dims, const Tensor& input, const Tensor& indices, IntArrayRef extent,
+                  at::MemoryFormat format) {
+  TORCH_CHECK(indices.scalar_type() == at::kLong,
+              "elements in indices should be type int64 but got: ", indices.scalar_type());
+  TORCH_CHECK(std::ssize(extent) == dims, "There should be exactly ", dims,
+              " elements in output_size, but got ", extent.size(), " elements.");
+  check_image("input", input, dims);
+  TORCH_CHECK(indices.sizes() == input.sizes(),
+              "Expected shape of indices to be same as that of the input tensor (", input.sizes(),
+              ") but got indices tensor with shape: ", indices.sizes());
+  TORCH_CHECK(input.dim() == dims + 1 || input.size(1) > 0,
+              "Expected input to have non-zero size for non-batch dimensions, but got ",
+              input.sizes());
+  TORCH_CHECK(std::ranges::min(extent) >= 0,
+              "output_size must contain non-negative spatial dimensions, but got ", extent);
+  const Tensor out = allocate(with_extent(input, extent), input.scalar_type(), format).zero_();
+  if (out.numel() == 0) return out;
+  at::DimVector to_planes(out.strides());
+  std::fill(to_planes.end() - dims, to_planes.end(), 0);
+  Indexed(out.as_strided(input.sizes(), to_planes), {indices}, {c10::multiply_integers(extent)},
+          {out.stride(-1)}, {.first_dim = static_cast<int32_t>(input.dim() - dims)})
+      .write(input);
+  return out;
 }
 
 void max_pool_backward(int dims, const Tensor& grad_output, const Tensor& indices,
@@ -72,18 +119,25 @@ void average_pool(const Pooling& pooling, bool count_padding, std::optional<int6
   map_image(AveragePool{pooling, count_padding, divisor.value_or(0), backward}, target, source);
 }
 
+// In three dimensions the CPU's results are always contiguous.
+at::MemoryFormat adaptive_format(int dims, const Tensor& input) {
+  return dims == 2 ? input.suggest_memory_format() : at::MemoryFormat::Contiguous;
+}
+
 Tensor adaptive_average(int dims, const Tensor& input, IntArrayRef extent) {
   check_image("input", input, dims);
   TORCH_CHECK(std::ssize(extent) == dims, "output_size must have ", dims, " elements, but got ",
               extent);
-  const Tensor out = allocate_image(input, extent, input.scalar_type());
+  const Tensor out =
+      allocate(with_extent(input, extent), input.scalar_type(), adaptive_format(dims, input));
   map_image(AveragePool{adaptive_windows(dims)}, out, input);
   return out;
 }
 
 Tensor adaptive_average_backward(int dims, const Tensor& grad_output, const Tensor& input) {
   check_gradient(dims, grad_output, input);
-  const Tensor grad_input = allocate_gradient(input);
+  const Tensor grad_input =
+      allocate(input.sizes(), input.scalar_type(), adaptive_format(dims, input));
   map_image(AveragePool{.pooling = adaptive_windows(dims), .backward = true}, grad_input,
             grad_output);
   return grad_input;
@@ -148,6 +202,50 @@ void adaptive_max_pool3d_backward(const Tensor& grad_output, const Tensor& /*sel
   max_pool_backward(3, grad_output, indices, grad_input);
 }
 
+void fractional_max_pool2d(const Tensor& self, IntArrayRef kernel_size, IntArrayRef /*output_size*/,
+                           const Tensor& samples, const Tensor& out, const Tensor& indices) {
+  fractional_max_pool<2>(self, kernel_size, samples, out, indices);
+}
+
+// The meta function has spelt out the sizes of the window, the output and the input.
+void fractional_max_pool3d(const Tensor& self, int64_t kernel_d, int64_t kernel_h, int64_t kernel_w,
+                           int64_t, int64_t, int64_t, const Tensor& samples, int64_t, int64_t,
+                           int64_t, int64_t, int64_t, const Tensor& out, const Tensor& indices) {
+  fractional_max_pool<3>(self, {kernel_d, kernel_h, kernel_w}, samples, out, indices);
+}
+
+void fractional_max_pool2d_backward(const Tensor& grad_output, const Tensor& /*self*/,
+                                    IntArrayRef /*kernel_size*/, IntArrayRef /*output_size*/,
+                                    const Tensor& indices, const Tensor& grad_input) {
+  max_pool_backward(2, grad_output, indices, grad_input);
+}
+
+Tensor fractional_max_pool3d_backward(const Tensor& grad_output, const Tensor& self,
+                                      IntArrayRef /*kernel_size*/, IntArrayRef output_size,
+                                      const Tensor& indices) {
+  check_image("input", self, 3);
+  check_operand("grad_output", grad_output,
+                with_extent(self, per_axis("output_size", output_size, 3, 0)), self.scalar_type());
+  const Tensor grad_input = allocate(self.sizes(), self.scalar_type());
+  max_pool_backward(3, grad_output, indices, grad_input);
+  return grad_input;
+}
+
+Tensor max_unpool2d(const Tensor& self, const Tensor& indices, IntArrayRef output_size) {
+  return max_unpool(2, self, indices, output_size, self.suggest_memory_format());
+}
+
+Tensor max_unpool3d(const Tensor& self, const Tensor& indices, IntArrayRef output_size,
+                    IntArrayRef stride, IntArrayRef padding) {
+  TORCH_CHECK(stride.size() == 3 && padding.size() == 3,
+              "There should be exactly three elements (depth, height, width) in stride and "
+              "padding, but got ",
+              stride, " and ", padding);
+  TORCH_CHECK(std::ranges::min(stride) > 0,
+              "strides should be greater than zero, but got stride: ", stride);
+  return max_unpool(3, self, indices, output_size, at::MemoryFormat::Contiguous);
+}
+
 void avg_pool2d(const Tensor& self, int64_t kernel_h, int64_t kernel_w, int64_t stride_h,
                 int64_t stride_w, int64_t padding_h, int64_t padding_w, bool /*ceil_mode*/,
                 bool count_include_pad, std::optional<int64_t> divisor, const Tensor& out) {
@@ -194,6 +292,22 @@ Tensor _adaptive_avg_pool2d_backward(const Tensor& grad_output, const Tensor& se
 
 Tensor _adaptive_avg_pool3d_backward(const Tensor& grad_output, const Tensor& self) {
   return adaptive_average_backward(3, grad_output, self);
+}
+
+Tensor& adaptive_avg_pool2d_out(const Tensor& self, IntArrayRef output_size, Tensor& out) {
+  copy_result(out, adaptive_average(2, self, output_size));
+  return out;
+}
+
+Tensor& adaptive_avg_pool3d_out(const Tensor& self, IntArrayRef output_size, Tensor& out) {
+  copy_result(out, adaptive_average(3, self, output_size));
+  return out;
+}
+
+Tensor& adaptive_avg_pool3d_backward_out(const Tensor& grad_output, const Tensor& self,
+                                         Tensor& grad_input) {
+  copy_result(grad_input, adaptive_average_backward(3, grad_output, self));
+  return grad_input;
 }
 
 }  // namespace mapdev::ops

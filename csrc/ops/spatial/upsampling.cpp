@@ -51,16 +51,28 @@ void nearest(Remap::Rule rule, const Resize& resize) {
   resize.run(args);
 }
 
-// Like the CPU and Pillow, this resizes the width first and rounds to bytes in between.
-void interpolate_bytes(const Interpolate& args, const Tensor& input, const Tensor& output) {
-  const auto resize_along = [&](int axis, const Tensor& target, const Tensor& source) {
-    Interpolate pass{args.filter, args.dims, args.align_corners};
-    if (target.sizes() != source.sizes()) pass.scale[axis] = args.scale[axis];
-    map_image(pass, target, source);
+// Resizes the width and then the height, which costs the sum of a filter's two lengths for each
+// pixel, and not their product. Bytes are rounded in between, as they are by the CPU and Pillow.
+void interpolate_by_axis(const Interpolate& args, const Resize& resize) {
+  const Tensor &input = resize.input, &output = resize.output;
+  // The kernel fills its registers with channels. Unless many lie side by side, the axis that does
+  // not change serves better.
+  const bool keeps_channels = input.stride(1) == 1 && input.size(1) >= 8;
+  const auto resize_along = [&](int axis, const Tensor& from, const Tensor& to) {
+    const auto view = [&](const Tensor& image) {
+      const Tensor rows = axis == 1 ? image.mT() : image;
+      return keeps_channels ? rows : rows.transpose(1, 2);
+    };
+    Interpolate pass{args.filter, args.dims, args.align_corners, args.backward};
+    if (from.sizes() != to.sizes()) pass.scale[2] = args.scale[axis];
+    Resize{view(from), view(to), {}, args.backward}.run(pass);
   };
-  const Tensor halfway = allocate_image(input, {input.size(2), output.size(3)}, at::kByte);
-  resize_along(2, halfway, input);
-  resize_along(1, output, halfway);
+  const Tensor halfway =
+      allocate(with_extent(input, {input.size(2), output.size(3)}), input.scalar_type(),
+               keeps_channels ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous);
+  if (!args.backward) resize_along(2, input, halfway);
+  resize_along(1, halfway, output);
+  if (args.backward) resize_along(2, input, halfway);
 }
 
 void interpolate(Interpolate::Filter filter, bool align_corners, const Resize& resize) {
@@ -69,11 +81,13 @@ void interpolate(Interpolate::Filter filter, bool align_corners, const Resize& r
     const double from = resize.from(axis), to = resize.to(axis);
     args.scale[axis] = !align_corners ? resize.scale(axis) : to > 1 ? (from - 1) / (to - 1) : 0;
   }
-  if (resize.input.is_floating_point()) return resize.run(args);
-  TORCH_CHECK_NOT_IMPLEMENTED(resize.input.scalar_type() == at::kByte,
-                              "\"interpolate\" not implemented for '", resize.input.scalar_type(),
-                              "'");
-  interpolate_bytes(args, resize.input, resize.output);
+  const ScalarType dtype = resize.input.scalar_type();
+  TORCH_CHECK_NOT_IMPLEMENTED(c10::isFloatingType(dtype) || dtype == at::kByte,
+                              "\"interpolate\" not implemented for '", dtype, "'");
+  // Half types take one pass, so that they are rounded once.
+  const bool is_long = filter != Interpolate::Linear && filter != Interpolate::Cubic;
+  const bool by_axis = dtype == at::kByte || (is_long && !c10::isReducedFloatingType(dtype));
+  by_axis ? interpolate_by_axis(args, resize) : resize.run(args);
 }
 
 }  // namespace
@@ -192,6 +206,17 @@ void _upsample_bicubic2d_aa(const Tensor& self, Sizes, bool align_corners, Facto
 void _upsample_bicubic2d_aa_backward(const Tensor& grad_output, Sizes, Sizes, bool align_corners,
                                      Factor h, Factor w, const Tensor& grad_input) {
   interpolate(Interpolate::AntialiasedCubic, align_corners,
+              {grad_input, grad_output, {h, w}, kBackward});
+}
+
+void _upsample_lanczos2d_aa(const Tensor& self, Sizes, bool align_corners, Factor h, Factor w,
+                            const Tensor& out) {
+  interpolate(Interpolate::AntialiasedLanczos, align_corners, {self, out, {h, w}});
+}
+
+void _upsample_lanczos2d_aa_backward(const Tensor& grad_output, Sizes, Sizes, bool align_corners,
+                                     Factor h, Factor w, const Tensor& grad_input) {
+  interpolate(Interpolate::AntialiasedLanczos, align_corners,
               {grad_input, grad_output, {h, w}, kBackward});
 }
 
