@@ -9,9 +9,15 @@ ops:
     tier: kernel
     kernel: AttentionBackward
     dtypes: floating
+  - {op: _fused_sdp_choice, tier: runtime}
+  - {op: _transform_bias_rescale_qkv, tier: composite, dtypes: floating}
 
   # Random numbers
-  - {op: uniform_, tier: kernel, kernel: Uniform, dtypes: all, reuse: true}
+  - op: uniform_
+    tier: kernel
+    kernel: Uniform
+    dtypes: [floating, complex, complex32]
+    reuse: true
   - {op: [normal_, normal.Tensor_float], tier: kernel, kernel: Normal, dtypes: all, reuse: true}
   - op: [normal.float_Tensor, normal.Tensor_Tensor]
     tier: kernel
@@ -39,23 +45,67 @@ ops:
   - op: native_dropout_backward
     tier: kernel
     kernel: DropoutBackward
-    dtypes: [floating, complex]
+    dtypes: [floating, complex, complex32]
     result: float
+  - {op: rrelu_with_noise, tier: kernel, kernel: RandomizedRelu, dtypes: floating}
 
-  # Softmax and the negative log-likelihood
+  # Distributions with a tensor of parameters
+  - {op: [_standard_gamma, _sample_dirichlet], tier: kernel, kernel: Gamma, dtypes: floating}
+  - op: [_standard_gamma_grad, _dirichlet_grad]
+    tier: kernel
+    kernel: ConcentrationGradient
+    dtypes: floating
+  - {op: poisson, tier: kernel, kernel: Poisson, dtypes: floating}
+  - {op: binomial, tier: kernel, kernel: Binomial, dtypes: all}
+
+  # Softmax
   - {op: [_softmax, _log_softmax], tier: kernel, kernel: Softmax, dtypes: floating}
-  - {op: _safe_softmax, tier: kernel, kernel: Softmax, dtypes: standard}
+  - {op: _safe_softmax, tier: kernel, kernel: Softmax, dtypes: [standard, unsigned]}
   - op: [_softmax_backward_data, _log_softmax_backward_data]
     tier: kernel
     kernel: SoftmaxBackward
     dtypes: floating
+  - {op: [_masked_softmax, _masked_softmax_backward], tier: composite, dtypes: floating}
+
+  # Losses
   - {op: [nll_loss_forward, nll_loss2d_forward], tier: kernel, kernel: NllLoss, dtypes: floating}
   - op: [nll_loss_backward, nll_loss2d_backward]
     tier: kernel
     kernel: NllLossBackward
     dtypes: floating
+  - op: [multi_margin_loss, multilabel_margin_loss_forward]
+    tier: kernel
+    kernel: MarginLoss
+    dtypes: floating
+  - op: [multi_margin_loss_backward, multilabel_margin_loss_backward]
+    tier: kernel
+    kernel: MarginLossBackward
+    dtypes: floating
+  - {op: _ctc_loss, tier: kernel, kernel: CtcLoss, dtypes: floating}
+  - {op: _ctc_loss_backward, tier: kernel, kernel: CtcLossBackward, dtypes: floating}
+  - op: [_ctc_loss.Tensor, _ctc_loss_backward.Tensor]
+    tier: kernel
+    kernel: [CtcLoss, CtcLossBackward]
+    dtypes: floating
+    reuse: true
+    mixes_devices: true
+    waits: true
 
-  # Layer, RMS and group normalisation
+  # Bags of embeddings
+  - op: [_embedding_bag, _embedding_bag_forward_only]
+    tier: kernel
+    kernel: EmbeddingBag
+    dtypes: floating
+  - op: [_embedding_bag_backward, _embedding_bag_dense_backward]
+    tier: kernel
+    kernel: EmbeddingBagBackward
+    dtypes: floating
+  - op: _embedding_bag_per_sample_weights_backward
+    tier: kernel
+    kernel: EmbeddingBagSampleBackward
+    dtypes: floating
+
+  # Layer, RMS, group and weight normalisation
   - {op: [native_layer_norm, _fused_rms_norm], tier: kernel, kernel: LayerNorm, dtypes: floating}
   - op: [native_layer_norm_backward, _fused_rms_norm_backward]
     tier: kernel
@@ -63,6 +113,11 @@ ops:
     dtypes: floating
   - {op: native_group_norm, tier: kernel, kernel: GroupNorm, dtypes: floating}
   - {op: native_group_norm_backward, tier: kernel, kernel: GroupNormBackward, dtypes: floating}
+  - {op: _weight_norm_interface, tier: kernel, kernel: WeightNorm, dtypes: floating}
+  - op: _weight_norm_interface_backward
+    tier: kernel
+    kernel: WeightNormBackward
+    dtypes: floating
 
   # Batch normalisation
   - op:
@@ -87,7 +142,8 @@ ops:
   - {op: batch_norm_backward_reduce, tier: kernel, kernel: BatchNormReduce, dtypes: floating}
   - {op: batch_norm_backward_elemt, tier: kernel, kernel: BatchNormBackward, dtypes: floating}
 
-  # Recurrent cells
+  # Recurrent layers and their cells
+  - {op: [lstm.data, gru.data, rnn_tanh.data, rnn_relu.data], tier: runtime, mixes_devices: true}
   - {op: _thnn_fused_lstm_cell, tier: kernel, kernel: LstmCell, dtypes: floating}
   - op: _thnn_fused_lstm_cell_backward_impl
     tier: kernel

@@ -138,3 +138,9 @@ def test_bits_do_not_depend_on_the_threads(set_threads):
         out = attend(*tensors, dropout_p=0.1, enable_gqa=True)
         results.append([t.cpu() for t in (out, *torch.autograd.grad(out.sum(), tensors))])
     torch.testing.assert_close(results[1:], results[:1] * 2, rtol=0, atol=0)
+
+
+def test_the_choice_of_backend_can_be_asked_for():
+    x = to_device(sample(1, 2, 3, 4))
+    assert torch._fused_sdp_choice(x, x, x) == int(SDPBackend.OVERRIDEABLE)
+    assert torch._fused_sdp_choice(x[0, 0], x[0, 0], x[0, 0]) == int(SDPBackend.MATH)

@@ -7,8 +7,8 @@ from unittest import mock
 import pytest
 import torch
 import torch.nn.functional as F
+from precision import check_against_float64, check_same_bits_for_any_threads
 from torch import nn
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from support import FLOATS, assert_same, check_against_cpu, sample, to_device
 
@@ -31,31 +31,6 @@ def affine(*shape, dtype=torch.float32):
 
 def running(channels, dtype=torch.float32):
     return sample(channels, dtype=dtype, seed=3), sample(channels, dtype=dtype, seed=4).abs() + 0.5
-
-
-def with_gradients(function, inputs, dtype):
-    """Return the results, the inputs afterwards, and the gradients for values that fit `dtype`."""
-    results = tree_leaves(function(*inputs))
-    tensors = [t for t in tree_leaves(inputs) if isinstance(t, torch.Tensor)]
-    upstream = [sample(*t.shape, dtype=dtype, seed=99).to(t) for t in results]
-    gradients = torch.autograd.grad(results, [t for t in tensors if t.requires_grad], upstream)
-    return [*results, *tensors, *gradients]
-
-
-def check_against_float64(function, *inputs):
-    """Allow a few roundings of each result's largest element: half types round only at the end."""
-    dtype = inputs[0].dtype
-
-    def widen(t):
-        return t.detach().double().requires_grad_(t.requires_grad) if t.is_floating_point() else t
-
-    actual = with_gradients(function, tree_map_only(torch.Tensor, to_device, inputs), dtype)
-    exact = with_gradients(function, tree_map_only(torch.Tensor, widen, inputs), dtype)
-    unit = torch.finfo(dtype).eps * {torch.float64: 256, torch.float32: 16}.get(dtype, 4)
-    assert actual[0].dtype == dtype
-    for got, wanted in zip(actual, exact, strict=True):
-        largest = wanted.abs().max().item() if wanted.numel() else 0
-        assert_same(got.to(wanted.dtype), wanted, rtol=0, atol=unit * largest)
 
 
 # Softmax
@@ -96,6 +71,19 @@ def test_softmax_writes_to_any_out_tensor():
         assert_same(aten._softmax.out(x, dim, False, out=out), x.cpu().softmax(dim))
     expected = x.cpu().log_softmax(0)
     assert_same(aten._log_softmax.out(x, 0, False, out=x), expected)
+
+
+@pytest.mark.parametrize("dim", [None, 1])
+def test_masked_softmax(dim):
+    mask = sample(2, 3, 5, 5, dtype=torch.bool)
+    mask[0, 0, 0] = True
+    check_against_cpu(lambda x, m: aten._masked_softmax(x, m, dim, 2), leaf(2, 3, 5, 5), mask)
+
+
+@pytest.mark.parametrize(("rows", "kind"), [(5, 0), (2, 1)])
+def test_masked_softmax_with_the_masks_of_attention(rows, kind):
+    inputs = sample(2, 3, 5, 5), sample(rows, 5, dtype=torch.bool)
+    check_against_cpu(lambda x, m: aten._masked_softmax(x, m, 3, kind), *inputs)
 
 
 def test_softmax_from_half_to_float():
@@ -228,6 +216,18 @@ def test_double_backward(function):
     check_against_cpu(gradient, leaf(3, 4, 5, dtype=torch.float64), *affine(4, dtype=torch.float64))
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(
+    ("shape", "dim"), [((7,), 0), ((40, 3), 0), ((5, 9000), 0), ((20, 30, 33), 2), ((900, 2), 1)]
+)
+def test_weight_norm(shape, dim, dtype):
+    magnitudes = [size if i == dim else 1 for i, size in enumerate(shape)]
+    v, g = leaf(*shape, dtype=dtype), leaf(*magnitudes, dtype=dtype, seed=1)
+    if len(shape) == 1:
+        v = v.detach()  # Its gradient is exactly zero, which leaves no scale to judge by.
+    check_against_float64(lambda v, g: torch._weight_norm(v, g, dim), v, g)
+
+
 def test_batch_norm_under_the_names_that_compiled_graphs_use():
     def forms(x, weight, bias, mean, var):
         return (
@@ -273,16 +273,13 @@ def test_the_steps_of_sync_batch_norm_add_up_to_batch_norm():
     "function",
     [
         *NORMS.values(),
+        lambda x, w, b: torch._weight_norm(x, (w * b)[:8, None, None, None], 0),
         lambda x, w, b: F.cross_entropy(x + (w * b)[:, None, None], x.detach().argmin(1)),
     ],
 )
 def test_same_bits_for_any_thread_count(function, layout, set_threads):
-    inputs = [to_device(t) for t in (leaf(8, 20, 40, 41, layout=layout), *affine(20))]
-    results = []
-    for threads in (1, 2, 5):
-        set_threads(threads)
-        results.append([t.cpu() for t in with_gradients(function, inputs, torch.float32)])
-    torch.testing.assert_close(results[1:], [results[0]] * 2, rtol=0, atol=0)
+    inputs = leaf(8, 20, 40, 41, layout=layout), *affine(20)
+    check_same_bits_for_any_threads(set_threads, function, *inputs)
 
 
 def ones(*shape, dtype=torch.float32):
@@ -307,6 +304,10 @@ def ones(*shape, dtype=torch.float32):
         (lambda: F.nll_loss(ones(2, 3), ones(2)), "Long or Byte"),
         (lambda: F.nll_loss(ones(2, 3, 4, 4), ones(2, 4, 5).long()), "size mismatch"),
         (lambda: F.nll_loss(ones(2, 3, 4, 4), ones(2, 4, 4).long(), ones(2)), "all or no classes"),
+        (lambda: aten._weight_norm_interface(ones(2, 3), ones(3, 1)), "g to have 2 elements"),
+        (lambda: aten._masked_softmax(ones(2, 3), ones(2, 3)), "boolean"),
+        (lambda: aten._masked_softmax(ones(2, 3), ones(3).bool()), "should match input shape"),
+        (lambda: aten._transform_bias_rescale_qkv(ones(1, 1, 12), ones(12), 3), "3 heads divide"),
         (lambda: aten._thnn_fused_lstm_cell(ones(2, 8), ones(2, 8), ones(2, 3)), "input_gates"),
         (lambda: aten._thnn_fused_gru_cell_backward(ones(2, 3), ones(2, 9), False), "workspace"),
     ],
@@ -405,3 +406,16 @@ def test_encoder_layer_fast_path(masks, activation, norm_first):
         16, 4, 24, activation=activation, batch_first=True, norm_first=norm_first
     )
     check_fast_path(module, "_transformer_encoder_layer_fwd", nn.Module.__call__, masks)
+
+
+def test_projections_split_into_heads():
+    inputs = sample(2, 5, 36), sample(36, seed=1)
+    check_against_cpu(lambda x, bias: aten._transform_bias_rescale_qkv(x, bias, 3), *inputs)
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+@pytest.mark.parametrize("layer", [torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu])
+def test_batch_sizes_on_the_device_are_refused(layer, mode):
+    state = [ones(1, 1, 2)] * 2 if layer is torch.lstm else ones(1, 1, 2)
+    with mode(), pytest.raises(RuntimeError, match="batch_sizes should always be on the CPU"):
+        layer(ones(1, 2), ones(1).long(), state, [ones(2, 2)] * 2, False, 1, 0.0, False, False)

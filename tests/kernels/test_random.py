@@ -5,6 +5,7 @@ import math
 
 import pytest
 import torch
+from goodness_of_fit import assert_distributed, assert_frequencies
 from torch import distributions
 
 from support import FLOATS, INTEGERS, assert_same, sample, to_device
@@ -26,21 +27,6 @@ def philox(counter, key):
 
 def empty(*shape, dtype=torch.float32):
     return torch.empty(shape, dtype=dtype, device="mapdev")
-
-
-def assert_distributed(values, cdf):
-    """Kolmogorov and Smirnov's test, at a level of about 1e-4."""
-    ordered = values.cpu().double().flatten().sort().values
-    steps = (torch.arange(len(ordered)) + 0.5) / len(ordered)
-    assert (cdf(ordered) - steps).abs().max() < 2.23 / math.sqrt(len(ordered))
-
-
-def assert_frequencies(values, probabilities):
-    """Each count is within 4.5 standard deviations, and so exact if its probability is 0 or 1."""
-    p = torch.as_tensor(probabilities, dtype=torch.float64)
-    counts = values.cpu().long().flatten().bincount(minlength=len(p))
-    n = values.numel()
-    assert ((counts - n * p).abs() <= 4.5 * (n * p * (1 - p)).sqrt()).all()
 
 
 @pytest.mark.parametrize(
@@ -77,6 +63,10 @@ DRAWS = {
     "bernoulli": lambda x: x.bernoulli_(0.3),
     "bernoulli tensor": lambda x: x.bernoulli_(torch.tensor(0.3)),
     "dropout": lambda x: torch.native_dropout(x.fill_(1), 0.5, True)[0],
+    "rrelu": lambda x: torch.rrelu_(x.fill_(-1), training=True),
+    "gamma": lambda x: torch._standard_gamma(x.fill_(0.7)),
+    "poisson": lambda x: torch.poisson(x.fill_(30)),
+    "binomial": lambda x: torch.binomial(x.fill_(30), torch.full_like(x, 0.2)),
 }
 
 
@@ -204,6 +194,16 @@ def test_dropout(dtype, p):
     scale = 0 if p == 1 else 1 / (1 - p)
     assert_same((out, leaf.grad), (x * mask.cpu() * scale, upstream * mask.cpu() * scale))
     assert_same(torch.native_dropout(leaf, p, False), torch.native_dropout(x, p, False))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_rrelu(dtype):
+    x = to_device(sample(200, 101, dtype=dtype).T).requires_grad_()
+    out = torch.rrelu(x, 0.25, 0.5, training=True)
+    (slopes,) = torch.autograd.grad(out.sum(), x)
+    assert_same((out, slopes == 1), (x.cpu() * slopes.cpu(), x.cpu() > 0), rtol=0, atol=0)
+    assert_distributed(slopes[x <= 0], distributions.Uniform(0.25, 0.5, validate_args=False).cdf)
+    assert_same(torch.rrelu(x, 0.25, 0.5), torch.rrelu(x.cpu(), 0.25, 0.5))
 
 
 @pytest.mark.parametrize("bad", [-0.5, math.inf, math.nan])

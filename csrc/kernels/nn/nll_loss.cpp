@@ -1,7 +1,6 @@
 // One score is touched for each target, so finding it is all the cost, and the arithmetic can be
 // done in double for every dtype.
-#include "kernels/nn/nll_loss.h"
-
+#include "kernels/nn/loss.h"
 #include "kernels/nn/rows.h"
 
 namespace mapdev::kernels {

@@ -34,7 +34,9 @@ Output<T>::~Output() {
 
 template class Input<float>;
 template class Input<double>;
+template class Input<int64_t>;
 template class Output<float>;
 template class Output<double>;
+template class Output<int64_t>;
 
 }  // namespace mapdev::kernels::nn

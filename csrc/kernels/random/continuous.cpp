@@ -104,4 +104,24 @@ void run(const Geometric& args, Operands operands) {
   });
 }
 
+void run(const RandomizedRelu& args, Operands operands) {
+  const Order order = Order::by_stride(operands[0]);
+  const Flat out(operands[0], order), slopes(operands[1], order), input(operands[2], order);
+  dispatch_floating(out.dtype(), [&]<class T> {
+    for_each_random_tile(out.size(), [&](int64_t first, int64_t count) {
+      Tile<T> units, tile;
+      random_units(args.state, first, count, units);
+      const T* const x = input.read(first, count, tile.data());
+      T *const slope = units, *const y = tile;
+      const T lower = args.lower, width = args.upper - args.lower;
+      for (int64_t i = 0; i < count; ++i) slope[i] = x[i] <= 0 ? lower + slope[i] * width : 1;
+      // The backward pass multiplies by the slopes as they are stored.
+      round_to(slopes.dtype(), count, slope);
+      for (int64_t i = 0; i < count; ++i) y[i] = x[i] * slope[i];
+      slopes.store(first, count, slope);
+      out.store(first, count, y);
+    });
+  });
+}
+
 }  // namespace mapdev::kernels

@@ -1,5 +1,6 @@
-// The random kernels. An element's value depends only on the state and on its position, which
-// counts through the output in the order of memory. The one operand is the output, unless listed.
+// The random kernels. An element's value depends on the state and on its position, which counts
+// through the output in the order of memory, and never on the threads. The one operand is the
+// output, unless listed.
 #pragma once
 
 #include <cstdint>
@@ -53,6 +54,13 @@ struct Dropout {
   double keep, scale;
 };
 
+// Multiplies each element that is not positive by a slope of its own from [lower, upper].
+// Operands: out, slopes, input, of one shape.
+struct RandomizedRelu {
+  PhiloxState state;
+  double lower, upper;
+};
+
 // The output is a vector.
 struct Permutation {
   PhiloxState state;
@@ -63,5 +71,26 @@ struct Permutation {
 struct Multinomial {
   PhiloxState state;
 };
+
+// Of unit scale. Operands: out, concentration.
+struct Gamma {
+  PhiloxState state;
+  bool logarithm;  // Which stays in range when a small concentration makes the sample underflow.
+};
+
+// Operands: out, rate.
+struct Poisson {
+  PhiloxState state;
+};
+
+// Operands: out, count, probability. The last two broadcast.
+struct Binomial {
+  PhiloxState state;
+};
+
+// How a sample x moves with its concentration while its quantile stays the same. Without a total,
+// x is of Gamma(alpha). With one, it is of Beta(alpha, total - alpha), and the result is divided by
+// 1 - x. Operands: out, x, alpha, and perhaps total. The inputs broadcast.
+struct ConcentrationGradient {};
 
 }  // namespace mapdev::kernels

@@ -53,37 +53,6 @@ bool is_transformed(const Tensor& tensor) {
          (tensor.defined() && tensor._fw_grad(/*level=*/0).defined());
 }
 
-int64_t choose_backend(const Tensor& query, const Tensor& key, const Tensor& value,
-                       const std::optional<Tensor>& mask, double /*dropout*/, bool causal,
-                       std::optional<double> /*scale*/, bool grouped) {
-  const at::Context& context = at::globalContext();
-  const Tensor bias = mask.value_or(Tensor());
-  const char* reason = objection(query, key, value, bias, grouped);
-  TORCH_CHECK(
-      !(causal && bias.defined()),
-      "_scaled_dot_product_attention: Explicit attn_mask should not be set when is_causal=True");
-  // The mask's gradient is a whole score matrix, so there would be nothing to save.
-  if (bias.defined() && bias.requires_grad() && at::GradMode::is_enabled()) {
-    reason = "the mask requires a gradient";
-  }
-  for (const Tensor& tensor : {query, key, value, bias}) {
-    if (is_transformed(tensor)) reason = "it has no rule for torch.func or forward-mode gradients";
-  }
-  // The CPU and CUDA fuse only four dimensions, so programs count on double backward for three.
-  const bool trains = query.requires_grad() || key.requires_grad() || value.requires_grad();
-  if (query.dim() == 3 && trains && context.userEnabledMathSDP()) reason = "it is not preferred";
-  // One kernel stands in for each fused backend that sdpa_kernel() can name.
-  if (!context.userEnabledOverrideableSDP() && !context.userEnabledFlashSDP() &&
-      !context.userEnabledMemEfficientSDP() && !context.userEnabledCuDNNSDP()) {
-    reason = "it is disabled";
-  }
-  TORCH_CHECK(!reason || context.userEnabledMathSDP(),
-              "No available kernel for attention: the math "
-              "backend is disabled, and mapdev's fused one cannot run because ",
-              reason);
-  return static_cast<int64_t>(reason ? at::SDPBackend::math : at::SDPBackend::overrideable);
-}
-
 Tensor batched(const Tensor& tensor) { return tensor.dim() == 3 ? tensor.unsqueeze(0) : tensor; }
 
 // The inputs that both passes take, checked and in four dimensions.
@@ -125,6 +94,37 @@ Tensor allocate_output(const Tensor& query, int64_t features) {
 }
 
 }  // namespace
+
+int64_t _fused_sdp_choice(const Tensor& query, const Tensor& key, const Tensor& value,
+                          const std::optional<Tensor>& mask, double /*dropout*/, bool causal,
+                          std::optional<double> /*scale*/, bool grouped) {
+  const at::Context& context = at::globalContext();
+  const Tensor bias = mask.value_or(Tensor());
+  const char* reason = objection(query, key, value, bias, grouped);
+  TORCH_CHECK(
+      !(causal && bias.defined()),
+      "_scaled_dot_product_attention: Explicit attn_mask should not be set when is_causal=True");
+  // The mask's gradient is a whole score matrix, so there would be nothing to save.
+  if (bias.defined() && bias.requires_grad() && at::GradMode::is_enabled()) {
+    reason = "the mask requires a gradient";
+  }
+  for (const Tensor& tensor : {query, key, value, bias}) {
+    if (is_transformed(tensor)) reason = "it has no rule for torch.func or forward-mode gradients";
+  }
+  // The CPU and CUDA fuse only four dimensions, so programs count on double backward for three.
+  const bool trains = query.requires_grad() || key.requires_grad() || value.requires_grad();
+  if (query.dim() == 3 && trains && context.userEnabledMathSDP()) reason = "it is not preferred";
+  // One kernel stands in for each fused backend that sdpa_kernel() can name.
+  if (!context.userEnabledOverrideableSDP() && !context.userEnabledFlashSDP() &&
+      !context.userEnabledMemEfficientSDP() && !context.userEnabledCuDNNSDP()) {
+    reason = "it is disabled";
+  }
+  TORCH_CHECK(!reason || context.userEnabledMathSDP(),
+              "No available kernel for attention: the math "
+              "backend is disabled, and mapdev's fused one cannot run because ",
+              reason);
+  return static_cast<int64_t>(reason ? at::SDPBackend::math : at::SDPBackend::overrideable);
+}
 
 std::tuple<Tensor, Tensor, Tensor, Tensor, int64_t, int64_t, Tensor, Tensor, Tensor>
 _scaled_dot_product_fused_attention_overrideable(const Tensor& query, const Tensor& key,
@@ -176,8 +176,23 @@ _scaled_dot_product_fused_attention_overrideable_backward(
   return {grad_query, grad_key, grad_value, Tensor()};
 }
 
+// Splits a packed projection (B, T, 3 * width) into heads (B, heads, T, width / heads).
+std::tuple<Tensor, Tensor, Tensor> _transform_bias_rescale_qkv(const Tensor& qkv,
+                                                               const Tensor& bias, int64_t heads) {
+  TORCH_CHECK(qkv.dim() == 3 && heads > 0 && qkv.size(2) % heads == 0 &&
+                  qkv.size(2) / heads % 3 == 0 && bias.sizes() == qkv.sizes().slice(2),
+              "Expected qkv of size (B, T, 3 * width) and a bias of size (3 * width), with a ",
+              "width that ", heads, " heads divide, but got ", qkv.sizes(), " and ", bias.sizes());
+  TORCH_CHECK(bias.scalar_type() == qkv.scalar_type(), "expected scalar type ", qkv.scalar_type(),
+              " but found ", bias.scalar_type());
+  const int64_t features = qkv.size(2) / heads / 3;
+  const Tensor parts =
+      qkv.add(bias).unflatten(2, {3, heads, features}).permute({2, 0, 3, 1, 4}).contiguous();
+  return {parts[0].mul_(1 / std::sqrt(features)), parts[1], parts[2]};
+}
+
 }  // namespace mapdev::ops
 
 namespace at::native {
-REGISTER_PRIVATEUSE1_DISPATCH(_fused_sdp_choice_stub, &mapdev::ops::choose_backend)
+REGISTER_PRIVATEUSE1_DISPATCH(_fused_sdp_choice_stub, &mapdev::ops::_fused_sdp_choice)
 }  // namespace at::native

@@ -9,7 +9,6 @@ namespace mapdev::ops {
 namespace {
 
 using namespace nn;
-using FourTensors = std::tuple<Tensor, Tensor, Tensor, Tensor>;
 using ThreeOutputs = std::tuple<Tensor&, Tensor&, Tensor&>;
 
 void expect_per_channel(const Tensor& input,

@@ -10,6 +10,7 @@ namespace mapdev::ops::nn {
 
 using OptionalTensor = std::optional<Tensor>;
 using ThreeTensors = std::tuple<Tensor, Tensor, Tensor>;
+using FourTensors = std::tuple<Tensor, Tensor, Tensor, Tensor>;
 
 inline const Tensor& or_undefined(const OptionalTensor& tensor) {
   static const Tensor undefined;

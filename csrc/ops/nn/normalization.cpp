@@ -1,9 +1,10 @@
-// Layer, RMS and group normalisation: those whose statistics belong to one sample. The statistics
+// Layer, RMS, group and weight normalisation: those that keep no running statistics. Saved ones
 // have the dtypes that PyTorch's meta functions promise for a device other than the CPU.
 #include <ATen/native/layer_norm.h>
 
 #include "kernels/nn/group_norm.h"
 #include "kernels/nn/layer_norm.h"
+#include "kernels/nn/weight_norm.h"
 #include "ops/nn/checks.h"
 
 namespace mapdev::ops {
@@ -66,6 +67,16 @@ void check_group_norm(const Tensor& input, int64_t samples, int64_t channels, in
                 input.sizes());
     expect_parameter("weight and bias", parameter, channels, input);
   }
+}
+
+// The sizes (outer, C, inner) of `v`, where C is that of `dim`, which has a magnitude in `g` each.
+std::array<int64_t, 3> weight_norm_sizes(const Tensor& v, const Tensor& g, int64_t dim) {
+  const int64_t channels = v.size(dim), wrapped = c10::maybe_wrap_dim(dim, v.dim());
+  TORCH_CHECK(g.numel() == channels, "Expected g to have ", channels, " elements, one for each ",
+              "index of v's dimension ", dim, ", but got one of size ", g.sizes());
+  expect_dtype(g, v.scalar_type());
+  return {c10::multiply_integers(v.sizes().slice(0, wrapped)), channels,
+          c10::multiply_integers(v.sizes().slice(wrapped + 1))};
 }
 
 }  // namespace
@@ -140,6 +151,31 @@ ThreeTensors native_group_norm_backward(const Tensor& grad_out, const Tensor& in
          {writes(grad_input), writes(grad_weight), writes(grad_bias), reads(grad_out), reads(input),
           reads(mean), reads(rstd), reads(scale)});
   return {grad_input, grad_weight, grad_bias};
+}
+
+std::tuple<Tensor, Tensor> _weight_norm_interface(const Tensor& v, const Tensor& g, int64_t dim) {
+  const auto sizes = weight_norm_sizes(v, g, dim);
+  const Tensor w = allocate(v.sizes(), v.scalar_type());
+  const Tensor norms = allocate(g.sizes(), at::toOpMathType(g.scalar_type()));
+  if (v.numel() == 0) return {w, norms.zero_()};
+  launch(kernels::WeightNorm{},
+         {writes(w.view(sizes)), writes(norms), reads(v.reshape(sizes)), reads(g)});
+  return {w, norms};
+}
+
+std::tuple<Tensor, Tensor> _weight_norm_interface_backward(const Tensor& grad_w, const Tensor& v,
+                                                           const Tensor& g, const Tensor& norms,
+                                                           int64_t dim) {
+  const auto sizes = weight_norm_sizes(v, g, dim);
+  expect_like("grad_w", grad_w, v.sizes(), v.scalar_type());
+  expect_parameter("norms", norms, g.numel(), v);
+  const Tensor grad_v = allocate(v.sizes(), v.scalar_type());
+  const Tensor grad_g = allocate(g.sizes(), g.scalar_type());
+  if (v.numel() == 0) return {grad_v, grad_g.zero_()};
+  launch(kernels::WeightNormBackward{},
+         {writes(grad_v.view(sizes)), writes(grad_g), reads(grad_w.reshape(sizes)),
+          reads(v.reshape(sizes)), reads(g), reads(norms)});
+  return {grad_v, grad_g};
 }
 
 }  // namespace mapdev::ops

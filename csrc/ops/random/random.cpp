@@ -5,8 +5,10 @@
 
 #include <ATen/MemoryOverlap.h>
 #include <ATen/TensorIterator.h>
+#include <ATen/native/Resize.h>
 #include <ATen/native/UnaryOps.h>
 #include <ATen/ops/empty_like.h>
+#include <ATen/ops/leaky_relu.h>
 
 #include "ops/support/front_end.h"
 #include "runtime/generator.h"
@@ -136,6 +138,38 @@ std::tuple<Tensor, Tensor> native_dropout(const Tensor& input, double p,
   launch(kernels::Dropout{reserve_philox(std::nullopt), 1 - p, p == 1 ? 0 : 1 / (1 - p)},
          {writes(out), writes(mask), reads(input)});
   return {out, mask};
+}
+
+Tensor& rrelu_with_noise_out(const Tensor& self, Tensor& noise, const at::Scalar& lower,
+                             const at::Scalar& upper, bool training, Generator generator,
+                             Tensor& out) {
+  TORCH_CHECK(noise.sizes() == self.sizes(), "noise tensor shape must match self tensor shape. ",
+              "Got self.shape = ", self.sizes(), " noise.shape = ", noise.sizes());
+  const double low = lower.toDouble(), high = upper.toDouble();
+  if (!training) return at::leaky_relu_out(out, self, (low + high) / 2);
+  TORCH_CHECK(low <= high, "Lower bound should be less than or equal to the upper bound");
+  for (const Tensor& written : {noise, out}) {
+    TORCH_CHECK(written.scalar_type() == self.scalar_type(), "expected scalar type ",
+                self.scalar_type(), " but found ", written.scalar_type());
+    at::assert_no_internal_overlap(written);
+    at::assert_no_partial_overlap(written, self);
+  }
+  at::native::resize_output(out, self.sizes());
+  if (self.numel() == 0) return out;
+  launch(kernels::RandomizedRelu{reserve_philox(generator), low, high},
+         {writes(out), writes(noise), reads(self)});
+  return out;
+}
+
+Tensor rrelu_with_noise(const Tensor& self, Tensor& noise, const at::Scalar& lower,
+                        const at::Scalar& upper, bool training, Generator generator) {
+  Tensor out = at::empty_like(self);
+  return ops::rrelu_with_noise_out(self, noise, lower, upper, training, generator, out);
+}
+
+Tensor& rrelu_with_noise_(Tensor& self, Tensor& noise, const at::Scalar& lower,
+                          const at::Scalar& upper, bool training, Generator generator) {
+  return ops::rrelu_with_noise_out(self, noise, lower, upper, training, generator, self);
 }
 
 }  // namespace mapdev::ops
