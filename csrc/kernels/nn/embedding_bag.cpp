@@ -12,12 +12,13 @@ namespace {
 
 using namespace nn;
 
-void check_index(const char* name, int64_t index, int64_t size) {
-  if (index >= 0 && index < size) [[likely]] {
-    return;
-  }
+[[noreturn]] void reject_index(const char* name, int64_t index, int64_t size) {
   throw std::out_of_range(std::string("embedding_bag: ") + name + " " + std::to_string(index) +
                           " is out of range [0, " + std::to_string(size) + ")");
+}
+
+inline void check_index(const char* name, int64_t index, int64_t size) {
+  if (index < 0 || index >= size) reject_index(name, index, size);
 }
 
 void check_offsets(const int64_t* offsets, int64_t count, int64_t indices) {
@@ -53,67 +54,92 @@ using Terms = std::span<const Term<T>>;
 template <class T>
 class Table {
  public:
-  Table(const Flat& matrix, int64_t width, const Term<T>* last)
-      : matrix_(matrix), width_(width), last_(last), buffer_(width) {}
-
-  // The rows are scattered, so the processor is told of those that come next.
-  const T* row(const Term<T>& term) const {
-    if (last_ - &term > kLookAhead) {
-      const int64_t first = (&term)[kLookAhead].row * width_;
-      const std::byte* const start = matrix_.address(first);
-      const int64_t bytes = std::min(matrix_.address(first + width_ - 1) - start, kMostPrefetched);
-      for (int64_t i = 0; i <= bytes; i += kCacheLine) __builtin_prefetch(start + i);
-    }
-    return matrix_.read(term.row * width_, width_, buffer_.data());
-  }
+  Table(const Operand& matrix, const Term<T>* last)
+      : matrix_(matrix),
+        width_(matrix.size(1)),
+        pitch_(matrix.stride(0) * matrix.item_size),
+        prefetched_(std::min(width_ * matrix.item_size, kMostPrefetched)),
+        is_plain_(matrix.dtype == kDType<T> && matrix.stride(1) == 1),
+        last_(last),
+        buffer_(kGroup * width_) {}
 
   void sum(Terms<T> terms, T divisor, T* out) const {
-    using V = Vec<T>;
     std::fill_n(out, width_, T(0));
-    for (const Term<T>& term : terms) {
-      for_each_vec<T>(width_, [out, x = row(term), scale = V(term.scale)](int64_t i, int64_t n) {
-        fma(V::load(x + i, n), scale, V::load(out + i, n)).store(out + i, n);
-      });
-    }
+    size_t done = 0;
+    for (; done + kGroup <= terms.size(); done += kGroup) add<kGroup>(&terms[done], out);
+    for (; done < terms.size(); ++done) add<1>(&terms[done], out);
     if (divisor > 1) std::for_each(out, out + width_, [=](T& x) { x /= divisor; });
   }
 
   // As on the CPU, the first row wins a tie, and a NaN wins only there.
   void max(Terms<T> terms, T* __restrict out, int64_t* __restrict winners) const {
     const int64_t width = width_;
-    std::fill_n(out, width, T(0));
-    std::fill_n(winners, width, 0);
-    for (const Term<T>& term : terms) {
+    std::fill_n(winners, width, terms.empty() ? 0 : terms[0].row);
+    if (terms.empty()) return sum(terms, 1, out);
+    std::copy_n(row(terms[0]), width, out);
+    for (const Term<T>& term : terms.subspan(1)) {
       const T* const x = row(term);
-      const int64_t candidate = term.row;
-      const bool is_first = &term == terms.data();
-      for (int64_t i = 0; i < width; ++i) {
-        const bool wins = is_first | (x[i] > out[i]);
-        out[i] = wins ? x[i] : out[i];
-        winners[i] = wins ? candidate : winners[i];
+      // Without a branch, so that the loops vectorise.
+      for (int64_t i = 0, candidate = term.row; i < width; ++i) {
+        winners[i] += (candidate - winners[i]) & -int64_t{x[i] > out[i]};
       }
+      for (int64_t i = 0; i < width; ++i) out[i] = x[i] > out[i] ? x[i] : out[i];
     }
   }
 
   // Sums only the elements that `winner` won, and each of them once.
   void sum_won(Terms<T> terms, const Flat& all_winners, int64_t winner, T* __restrict out) const {
     const int64_t width = width_;
+    const Scratch<int64_t> buffer(width);
     std::fill_n(out, width, T(0));
     for (const Term<T>& term : terms) {
       if (&term != terms.data() && term.row == (&term)[-1].row) continue;
       const T* const x = row(term);
-      const Input<int64_t> winners(all_winners, term.row * width, width);
-      for (int64_t i = 0; i < width; ++i) out[i] += winners[i] == winner ? x[i] : 0;
+      const int64_t* const winners = all_winners.read(term.row * width, width, buffer.data());
+      for (int64_t i = 0; i < width; ++i) {
+        const T value = x[i];
+        out[i] += winners[i] == winner ? value : 0;
+      }
     }
   }
 
  private:
-  static constexpr int64_t kLookAhead = 8, kCacheLine = 64;
+  // Rows that are added at once, to spare loads and stores of the sum.
+  static constexpr int kGroup = 4;
+  static constexpr int64_t kLookAhead = 16, kCacheLine = 64;
   // The hardware follows a longer row by itself.
-  static constexpr std::ptrdiff_t kMostPrefetched = 512;
+  static constexpr int64_t kMostPrefetched = 512;
 
-  const Flat& matrix_;
-  const int64_t width_;
+  // The rows are scattered, so the processor is told of those that come next.
+  [[gnu::always_inline]] const T* row(const Term<T>& term, int slot = 0) const {
+    if (last_ - &term > kLookAhead) {
+      const std::byte* const ahead = matrix_.bytes + (&term)[kLookAhead].row * pitch_;
+      for (int64_t i = 0; i < prefetched_; i += kCacheLine) __builtin_prefetch(ahead + i);
+    }
+    const std::byte* const start = matrix_.bytes + term.row * pitch_;
+    if (is_plain_) return reinterpret_cast<const T*>(start);
+    load(start, matrix_.dtype, matrix_.stride(1), width_, buffer_ + slot * width_);
+    return buffer_ + slot * width_;
+  }
+
+  template <int Count>
+  void add(const Term<T>* terms, T* out) const {
+    using V = Vec<T>;
+    const T* rows[Count];
+    V scales[Count];
+#pragma GCC unroll 4
+    for (int k = 0; k < Count; ++k) rows[k] = row(terms[k], k), scales[k] = terms[k].scale;
+    for_each_vec<T>(width_, [&](int64_t i, auto count) {
+      V total = V::load(out + i, count);
+#pragma GCC unroll 4
+      for (int k = 0; k < Count; ++k) total = fma(V::load(rows[k] + i, count), scales[k], total);
+      total.store(out + i, count);
+    });
+  }
+
+  const Operand matrix_;
+  const int64_t width_, pitch_, prefetched_;
+  const bool is_plain_;
   const Term<T>* const last_;
   const Scratch<T> buffer_;
 };
@@ -129,7 +155,7 @@ void reduce_bags(const EmbeddingBag& args, Operands operands) {
   const int64_t rows = operands[4].size(0), total = operands[5].numel();
   const int64_t counted = operands[6].numel();
   const Flat outs(operands[0]), all_owners(operands[1]), all_sizes(operands[2]);
-  const Flat all_winners(operands[3]), weight(operands[4]), all_indices(operands[5]);
+  const Flat all_winners(operands[3]), all_indices(operands[5]);
   const Flat all_scales(operands[7]);
   const Input<int64_t> offsets(operands[6], counted);
   check_offsets(offsets, counted, total);
@@ -156,7 +182,7 @@ void reduce_bags(const EmbeddingBag& args, Operands operands) {
     const int64_t elements = (std::min(end, bags) - begin) * width;
     const Output<T> out(outs, begin * width, elements);
     const Output<int64_t> winners(all_winners, begin * width, operands[3] ? elements : 0);
-    const Table<T> table(weight, width, last);
+    const Table<T> table(operands[4], last);
     const Term<T>* next = terms;
     for (int64_t i = 0, bag = 0; i < elements; i += width, ++bag) {
       const Terms<T> members(next, sizes[bag]);
@@ -216,10 +242,10 @@ void spread_bags(const EmbeddingBagBackward& args, Operands operands) {
     terms[--starts[members.indices[i]]] = {bag, scales[i] / sizes[bag]};
   }
 
-  const Flat grad_weight(operands[0]), grad_out(operands[1]), winners(operands[5]);
+  const Flat grad_weight(operands[0]), winners(operands[5]);
   parallel_for(rows, grain_for_rows(rows, members.count, width), [&](int64_t begin, int64_t end) {
     const Output<T> out(grad_weight, begin * width, (end - begin) * width);
-    const Table<T> table(grad_out, width, terms + starts[end]);
+    const Table<T> table(operands[1], terms + starts[end]);
     for (int64_t row = begin; row < end; ++row) {
       const Terms<T> uses(terms + starts[row], terms + starts[row + 1]);
       T* const gradient = out + (row - begin) * width;

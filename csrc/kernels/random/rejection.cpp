@@ -105,7 +105,11 @@ double search_count(Draws& draws, double first, Ratio ratio) {
 
 // The logarithm of a Poisson probability. Stirling's series lets its large terms cancel on paper.
 double log_poisson(double k, double mean) {
-  if (k < 16) return k * std::log(mean) - mean - std::log(std::tgamma(k + 1));
+  if (k < 16) {
+    double factorial = 1;
+    for (int factor = 2; factor <= k; ++factor) factorial *= factor;
+    return k * std::log(mean) - mean - std::log(factorial);
+  }
   const double excess = k - mean, r = 1 / (k * k);
   const double stirling = (1.0 / 12 - r * (1.0 / 360 - r * (1.0 / 1260 - r / 1680))) / k;
   return excess - k * std::log1p(excess / mean) - std::log(2 * std::numbers::pi * k) / 2 - stirling;
