@@ -92,6 +92,8 @@ std::optional<size_t> address_space_left() {
 
 void on_fork_in_child(void (*handler)()) { pthread_atfork(nullptr, nullptr, handler); }
 
+void around_fork(void (*before)(), void (*after)()) { pthread_atfork(before, after, after); }
+
 void become_worker(const std::string& name) {
   pthread_setname_np(pthread_self(), name.substr(0, 15).c_str());
 

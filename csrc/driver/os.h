@@ -19,6 +19,8 @@ size_t usable_memory();
 std::optional<size_t> address_space_left();
 
 void on_fork_in_child(void (*handler)());
+// `after` runs in both the parent and the child.
+void around_fork(void (*before)(), void (*after)());
 // Names the calling thread, leaves signals to the others and resets its floating-point modes.
 void become_worker(const std::string& name);
 

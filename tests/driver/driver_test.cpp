@@ -15,6 +15,7 @@
 #include <set>
 
 #include "driver/event.h"
+#include "driver/foreign_call.h"
 #include "driver/host_wait.h"
 #include "driver/settings.h"
 #include "driver/thread_pool.h"
@@ -354,6 +355,39 @@ TEST(the_process_exits_with_work_queued) {
         2);
   }
   CHECK(!stream(0, 0).mark().reached());
+}
+
+// Queues far more foreign calls than could finish, and returns once the first has begun.
+const std::atomic<bool>& start_foreign_calls() {
+  static std::atomic<bool> inside;
+  ForeignCall::prepare();
+  for (int i = 0; i < 2000; ++i) {
+    submit(stream(0, 0), [] {
+      const ForeignCall call;
+      inside = true;
+      std::this_thread::sleep_for(100ms);
+      inside = false;
+    });
+  }
+  while (!inside) std::this_thread::yield();
+  return inside;
+}
+
+TEST(a_fork_waits_for_the_running_foreign_call) {
+  static const std::atomic<bool>& inside = start_foreign_calls();
+  CHECK(in_child([] { return !inside; }) == 0);
+  while (!inside) std::this_thread::yield();
+}
+
+TEST(an_exit_waits_for_the_running_foreign_call_and_starts_no_more) {
+  static const std::atomic<bool>* inside;
+  std::atexit([] {  // A library's destructor.
+    for (int i = 0; i < 100; ++i) {
+      CHECK(!*inside);
+      std::this_thread::sleep_for(1ms);
+    }
+  });
+  inside = &start_foreign_calls();
 }
 
 TEST(sizes_are_parsed_and_printed) {
