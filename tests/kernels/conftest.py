@@ -14,7 +14,7 @@ from mapdevice_tools._ops import load_ops
 COMPUTED = {
     name.partition(".")[0]
     for name, op in load_ops().items()
-    if op["tier"] in ("kernel", "composite")
+    if op["tier"] in ("kernel", "composite", "library")
 }
 
 

@@ -12,20 +12,35 @@ import mapdevice
 from cpu_audit import CpuAudit
 from examples.train_gpt import GPT, Trainer, make_batches
 from mapdevice_tools._ops import load_ops
+from support import ROOT
 
 LIBRARIES = sorted(Path(mapdevice.__file__).parent.rglob("*.so"))
 TORCH_CPU = Path(torch.__file__).parent / "lib" / "libtorch_cpu.so"
 CPU_KERNEL = re.compile(
     r"at::cpu::|at::native::\w*cpu|cpublas|cpu_fallback|TensorIteratorBase::\w*for_each"
     r"|at::internal::invoke_parallel|GOMP_|(?i:mkl|dnnl|ideep|fbgemm|xnn|nnp_|cblas|lapack)"
-    r"|^[sdcz](gemm|gemv|dot|axpy)"
+    r"|^[sdcz](gemm|gemv|dot|axpy)|^omp_|^at::native::DispatchStub<.*>::[A-Z0-9]+$"
 )
+# All that the library tier may call, as the source spells it. A stub's DEFAULT is its CPU kernel.
+LIBRARY_CALLS = {
+    *(f"at::cpu::_fft_{kind}" for kind in ("c2c", "c2r", "r2c")),
+    *(f"{name}_stub.DEFAULT" for name in ("cholesky", "cholesky_inverse", "triangular_solve")),
+    *(f"{name}_stub.DEFAULT" for name in ("lu_factor", "lu_solve", "ldl_factor", "ldl_solve")),
+    *(f"{name}_stub.DEFAULT" for name in ("geqrf", "orgqr", "ormqr", "lstsq")),
+    *(f"{name}_stub.DEFAULT" for name in ("linalg_eig", "linalg_eigh", "svd")),
+    *(f"omp_{name}" for name in ("set_num_threads", "set_dynamic", "pause_resource_all")),
+}
 
 
 def symbols(library, which):
     command = ["nm", "--dynamic", "--demangle", f"--{which}-only", library]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     return {line[19:] for line in lines}
+
+
+def as_in_source(symbol):
+    stub = re.search(r"(\w+)_DECLARE_DISPATCH_type>::(\w+)$", symbol)
+    return ".".join(stub.groups()) if stub else re.split("[(@]", symbol)[0]
 
 
 @pytest.fixture(scope="module")
@@ -40,6 +55,7 @@ def test_the_pattern_knows_a_cpu_kernel_when_it_sees_one(torch_exports):
         "structured_mm_out_cpu::impl",
         "layer_norm_cpu(",
         "cpublas::gemm",
+        "sum_stub_DECLARE_DISPATCH_type>::DEFAULT",
     ):
         assert name in flagged
 
@@ -48,11 +64,19 @@ def test_the_pattern_knows_a_cpu_kernel_when_it_sees_one(torch_exports):
 def test_no_library_imports_a_cpu_kernel(library, torch_exports):
     imported = symbols(library, "undefined")
     assert len(imported) > 10
-    assert sorted(filter(CPU_KERNEL.search, imported)) == []
+    allowed = LIBRARY_CALLS if library.name == "libmapdev.so" else set()
+    assert set(map(as_in_source, filter(CPU_KERNEL.search, imported))) == allowed
     if "kernels" in library.name:
         # All that the kernels take from PyTorch is SLEEF's functions of one register.
         assert {name for name in imported & torch_exports if not name.startswith("Sleef_")} == set()
         assert symbols(library, "defined") & {"mapdev_open_library"}
+
+
+def test_only_the_library_tier_calls_the_library():
+    """The audit does not see a worker's calls, so nothing else may run ATen there either."""
+    call = re.compile(r"at::cpu\b|(\.|::)DEFAULT\b|\bomp_|ops/library/")
+    files = [path for path in ROOT.glob("csrc/**/*.[ch]*") if call.search(path.read_text())]
+    assert {path.parent for path in files} == {ROOT / "csrc/ops/library"}
 
 
 def every_op():
