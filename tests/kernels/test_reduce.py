@@ -54,6 +54,8 @@ REDUCTIONS = {
     "var_mean": lambda x, dim, keepdim: torch.var_mean(x, dim, correction=0, keepdim=keepdim),
     "cumsum": lambda x, dim, _: x.cumsum(dim),
     "cumprod": lambda x, dim, _: (1 + x / 1024).cumprod(dim),
+    "logcumsumexp": lambda x, dim, _: (x * 300).logcumsumexp(dim),
+    "cummax": lambda x, dim, _: x.round().cummax(dim),
 }
 
 
@@ -141,6 +143,46 @@ def test_nan_wins_and_so_does_the_first_of_equals(length, dim):
     check_against_cpu(lambda x: (x.nansum(1), x.var(1), x[6:].t().argmin()), x)
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.complex128])
+@pytest.mark.parametrize("dim", [0, 1])
+def test_scans_through_nan_and_infinity(dim, dtype):
+    x = sample(9, 1500).round()
+    x[0], x[1, :1100], x[2, 1030:], x[3, 0], x[4, 700::500] = -INF, -INF, INF, NAN, NAN
+    x = (x if dim else x.t().contiguous()).to(dtype)
+    check_against_cpu(lambda x: x.logcumsumexp(dim).real, x)
+    check_against_cpu(lambda x: (x.cummax(dim), x.cummin(dim)), x.real)
+
+
+def test_unsigned_numbers_keep_their_range_in_a_cast():
+    x = torch.tensor([2**63 + 2**62, 2**60], dtype=torch.uint64)
+    check_against_cpu(lambda x: (x.sum(dtype=torch.bfloat16), x.cumsum(0, dtype=torch.cfloat)), x)
+
+
+@pytest.mark.parametrize("dtype", REAL)
+def test_hash(dtype):
+    x = sample(70, 1100, dtype=dtype)[:, 1:]
+    check_against_cpu(lambda x: [torch.hash_tensor(x, dims) for dims in (0, 1, ())], x)
+
+
+@pytest.mark.parametrize("order", [0, 1, 2, 3, -1.5, INF])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.complex128])
+def test_powsum(order, dtype):
+    powsum = torch.ops.aten.linalg__powsum
+    check_against_cpu(
+        lambda x: (powsum(x, order), powsum(x, order, [0], True), powsum(x[:1], order, [0])),
+        sample(19, 27, dtype=dtype).tril(20) / 2,
+    )
+
+
+@pytest.mark.parametrize("order", [0.5, 2, INF])
+@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])
+def test_renorm(order, dtype):
+    x = sample(7, 20, 3, dtype=dtype).transpose(0, 2)
+    limit = torch.linalg.vector_norm(x, order, (0, 2)).mean().item()
+    check_against_cpu(lambda x: x.renorm_(order, 1, limit), x)
+    check_against_cpu(lambda x: x.renorm(order, 1, limit), x.requires_grad_())
+
+
 def test_integers_keep_all_their_bits():
     x = torch.tensor([[2**63 - 1, 2**63 - 2, -(2**63)], [-(2**63), -(2**63), -(2**63)]])
     check_against_cpu(lambda x: (x.max(1), x.min(1), x.sum(1), x.cumsum(1), x.amax(0)), x)
@@ -204,6 +246,15 @@ def test_assert_async_raises_at_the_next_synchronisation():
         torch.mapdev.synchronize()
 
 
+def test_functional_assert_passes_its_token_on():
+    token = torch.ops.aten._make_dep_token(device="mapdev").fill_(3)
+    check = torch.ops.aten._functional_assert_async.msg
+    assert_same(check(token, "never", token), torch.tensor(3.0))
+    check(token - 3, "the mask is empty", token)
+    with pytest.raises(RuntimeError, match="the mask is empty"):
+        torch.mapdev.synchronize()
+
+
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
@@ -215,6 +266,10 @@ def test_assert_async_raises_at_the_next_synchronisation():
         (lambda x: x.cfloat().amax(), NotImplementedError, "not implemented for 'ComplexFloat'"),
         (lambda x: x[0].trace(), RuntimeError, "expected a matrix"),
         (lambda x: torch.sum(x, 0, out=x[0, 0].expand(4)), RuntimeError, "more than one element"),
+        (lambda x: x[:0].logcumsumexp(2), IndexError, "Dimension out of range"),
+        (lambda x: torch._cummax_helper(x, x[:1], x.long(), 0), RuntimeError, "of size"),
+        (lambda x: torch.cummin(x, 0, out=(x + 1, x + 2)), RuntimeError, "Long"),
+        (lambda x: torch.hash_tensor(x, mode=1), RuntimeError, "Unknown hash_tensor mode"),
         (torch._assert_async, RuntimeError, "more than one value is ambiguous"),
     ],
 )

@@ -86,6 +86,12 @@ def test_isin(dtype, invert, length):
     check_against_cpu(test, (sample(40, 30) * 50).to(dtype), (sample(length) * 50).to(dtype))
 
 
+def test_searches_promote_wide_unsigned_types():
+    sequence = torch.tensor([1, 3, 2**31 + 256], dtype=torch.uint32)
+    values = torch.tensor([3.0, 2**31, 2**32])
+    check_against_cpu(lambda s, v: (torch.searchsorted(s, v), torch.isin(s, v)), sequence, values)
+
+
 @pytest.mark.parametrize("copies", [1, 50])
 def test_searches_with_nan(copies):
     values = torch.tensor([-torch.inf, 0, 1, 2, torch.inf, torch.nan])

@@ -214,7 +214,11 @@ void for_each_input(Operands operands, size_t width, Body body) {
 }  // namespace
 
 void gather_as(const Flat& source, int64_t position, int64_t count, DType dtype, void* target) {
-  dispatch_all(source.dtype(), [&]<class T> {
+  // UInt64 computes in int64_t, which serves only for casts to other integers.
+  const bool stays_whole =
+      compute_type(dtype) == DType::Int32 || compute_type(dtype) == DType::Int64;
+  const bool needs_range = source.dtype() == DType::UInt64 && !stays_whole;
+  dispatch_all(needs_range ? DType::Double : source.dtype(), [&]<class T> {
     Tile<T> tile;
     store(target, dtype, 1, count, source.read(position, count, tile.data()));
   });

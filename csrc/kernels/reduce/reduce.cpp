@@ -1,46 +1,12 @@
-// The reducers, and the kernels that the engine makes of them.
+// The kernels that the engine makes of reducers, and the reducers that only they use.
 #include "kernels/reduce/reduce.h"
 
-#include "kernels/engine/math.h"
 #include "kernels/reduce/cast_input.h"
 #include "kernels/reduce/engine.h"
+#include "kernels/reduce/reducers.h"
 
 namespace mapdev::kernels {
 namespace {
-
-// Most reducers are one of these three with another lift() or finish().
-
-template <class V>
-struct Adding {
-  V identity() const { return 0; }
-  V lift(V x) const { return x; }
-  V merge(V a, V b) const { return a + b; }
-};
-
-template <class V>
-struct Multiplying {
-  V identity() const { return 1; }
-  V lift(V x) const { return x; }
-  V merge(V a, V b) const { return a * b; }
-};
-
-template <class V, bool kLargest>
-struct Comparing {
-  using Limits = std::numeric_limits<typename V::Element>;
-
-  V identity() const {
-    if (Limits::has_infinity) return kLargest ? -Limits::infinity() : Limits::infinity();
-    return kLargest ? Limits::min() : Limits::max();
-  }
-  V lift(V x) const { return x; }
-  // The choice is one instruction and passes on a NaN in `b`. A mask of all ones is itself a NaN.
-  V merge(V a, V b) const {
-    using Word = typename Mask<typename V::Element>::Native;
-    const auto x = a.native, y = b.native;
-    const auto chosen = kLargest ? (y < x ? x : y) : (x < y ? x : y);
-    return std::bit_cast<V>(std::bit_cast<Word>(chosen) | isnan(a).native);
-  }
-};
 
 template <class V>
 struct Averaging : Adding<V> {
@@ -54,29 +20,8 @@ struct AddingNumbers : Adding<V> {
   V lift(V x) const { return where(isnan(x), 0, x); }
 };
 
-template <class V>
-struct AddingMagnitudes : Adding<V> {
-  V lift(V x) const { return abs(x); }
-};
-
-template <class V>
-struct AddingSquares : Adding<V> {
-  V lift(V x) const { return x * x; }
-  V finish(V sum, V) const { return sqrt(sum); }
-};
-
-template <class V>
-struct AddingPowers : Adding<V> {
-  double order;
-
-  V lift(V x) const { return pow(abs(x), V(order)); }
-  V finish(V sum, V) const { return pow(sum, V(1 / order)); }
-};
-
-template <class V, bool kLargest>
-struct ComparingMagnitudes : Comparing<V, kLargest> {
-  V identity() const { return kLargest ? 0 : Comparing<V, kLargest>::identity(); }
-  V lift(V x) const { return abs(x); }
+struct Hashing : Adding<Vec<int64_t>> {
+  Vec<int64_t> merge(Vec<int64_t> a, Vec<int64_t> b) const { return a ^ b; }
 };
 
 // The index shares the value's type, so that type must have 64 bits.
@@ -152,15 +97,25 @@ void run(const ArgExtreme& args, Operands operands) {
   });
 }
 
+void run(const XorSum& args, Operands operands) { reduce<int64_t>(Hashing(), args.over, operands); }
+
 void run(const VectorNorm& args, Operands operands) {
   dispatch_floating(args.over.dtype, [&]<class T> {
     using V = Vec<T>;
     const auto with = [&](auto reducer) { reduce<T>(reducer, args.over, operands); };
-    if (args.order == 1) return with(AddingMagnitudes<V>());
-    if (args.order == 2) return with(AddingSquares<V>());
-    if (args.order == kInfinity<double>) return with(ComparingMagnitudes<V, true>());
-    if (args.order == -kInfinity<double>) return with(ComparingMagnitudes<V, false>());
-    with(AddingPowers<V>{{}, args.order});
+    if (!args.take_root || !std::isinf(args.order)) {
+      return with_power_sum<V>(args.order, args.take_root, with);
+    }
+    args.order > 0 ? with(ComparingMagnitudes<V, true>()) : with(ComparingMagnitudes<V, false>());
+  });
+}
+
+void run(const ShrinkFactors& args, Operands operands) {
+  dispatch_floating(operands[0].dtype, [&]<class T> {
+    const T limit = args.max_norm;
+    for (T& norm : std::span(operands[0].data<T>(), operands[0].numel())) {
+      norm = norm > limit ? limit / (norm + T(1e-7)) : 1;
+    }
   });
 }
 

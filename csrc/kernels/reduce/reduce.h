@@ -43,10 +43,22 @@ struct ArgExtreme {
   bool largest;
 };
 
-// Operands: out, input, which is real. The order is not 0.
+// Operands: out, input, which holds integers.
+struct XorSum {
+  Reduction over;
+};
+
+// Operands: out, input, which is real. To take the root, the order must not be 0.
 struct VectorNorm {
   Reduction over;
   double order;
+  bool take_root = true;
+};
+
+// Replaces each norm with the factor that brings it within the limit.
+// Operand: norms, contiguous and of a compute type.
+struct ShrinkFactors {
+  double max_norm;
 };
 
 // Operands: out, mean (optional), input, which is real.

@@ -1,11 +1,20 @@
+// Running totals along one dimension. All operands have one shape.
 #pragma once
 
 namespace mapdev::kernels {
 
-// Operands: out, input, of one shape. Elements are cast to the output's dtype as they are read.
+// Operands: out, input. Elements are cast to the output's dtype as they are read.
 struct Scan {
+  enum class Total { Sum, Product, LogSumExp };
+
   int dim;
-  bool is_product;
+  Total total;
+};
+
+// Operands: values, indices, input. NaN wins, and so does the last of equals.
+struct ScanExtreme {
+  int dim;
+  bool largest;
 };
 
 }  // namespace mapdev::kernels

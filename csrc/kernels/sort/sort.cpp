@@ -1,54 +1,19 @@
-// sort and topk. Elements become 64-bit keys that ascend as the result should, so the same code
-// orders every dtype in both directions. Equal keys keep the order of their indices.
+// sort and topk: a method for short slices, one for long ones, and two for the first few places.
 #include "kernels/sort/sort.h"
 
 #include <array>
 #include <utility>
 
-#include "kernels/engine/flat.h"
 #include "kernels/engine/parallel.h"
 #include "kernels/engine/scratch.h"
 #include "kernels/engine/vec.h"
+#include "kernels/sort/keys.h"
 
 namespace mapdev::kernels {
 namespace {
 
-constexpr int64_t kSortChunk = 32768;  // Threads share a slice in chunks of this many elements.
-constexpr int64_t kShortSlice = 96;    // Up to here, comparing all pairs is the fastest sort.
-constexpr int64_t kFewPlaces = 64;     // Up to here, the best so far are kept in order.
-
-using SortKeys = std::span<const int64_t>;
-using SortOrder = std::span<int64_t>;          // The indices of the first few keys, or of all.
-using SortItem = std::pair<int64_t, int64_t>;  // A key and its index.
-
-template <class T>
-int64_t ascending_key(T x) {
-  if constexpr (std::integral<T>) {
-    return x;
-  } else {
-    // From sign and magnitude to two's complement, in which the two zeros meet.
-    using Word = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
-    constexpr Word kGreatest = std::numeric_limits<Word>::max();
-    const Word bits = std::bit_cast<Word>(x), sign = bits >> (8 * sizeof(T) - 1);
-    const Word key = ((bits & kGreatest) ^ sign) - sign;
-    return x == x ? key : kGreatest;
-  }
-}
-
-void load_keys(const Flat& input, int64_t position, int64_t count, bool descending, int64_t* keys) {
-  // UInt64 arrives as int64_t, but its highest bit is no sign.
-  const int64_t flip = (descending ? -1 : 0) ^ (input.dtype() == DType::UInt64 ? INT64_MIN : 0);
-  dispatch_real(input.dtype(), [&]<class T> {
-    parallel_for(count, kSortChunk, [&](int64_t begin, int64_t end) {
-      Tile<T> tile;
-      for (; begin < end; begin += kTile) {
-        const int64_t n = std::min(kTile, end - begin);
-        const T* x = input.read(position + begin, n, tile.data());
-        std::transform(x, x + n, keys + begin, [flip](T e) { return ascending_key(e) ^ flip; });
-      }
-    });
-  });
-}
+constexpr int64_t kShortSlice = 96;  // Up to here, comparing all pairs is the fastest sort.
+constexpr int64_t kFewPlaces = 64;   // Up to here, the best so far are kept in order.
 
 // A key's place is the number of keys that precede it, which takes no branch to find.
 void sort_by_counting(SortKeys keys, SortOrder order) {
@@ -138,6 +103,8 @@ void select_by_halving(SortKeys keys, SortOrder order) {
   for (int64_t i = 0; i < k; ++i) order[i] = best[i].second;
 }
 
+}  // namespace
+
 void find_order(SortKeys keys, SortOrder order) {
   if (8 * order.size() <= keys.size()) {
     order.size() <= kFewPlaces ? select_by_insertion(keys, order) : select_by_halving(keys, order);
@@ -146,41 +113,8 @@ void find_order(SortKeys keys, SortOrder order) {
   }
 }
 
-// Values come from the input, since a key has lost the sign of zero and the bits of NaN.
-void pick_values(void* target, const void* slice, int64_t stride, SortOrder order, int item_size) {
-  dispatch_size(item_size, [=]<class Item> {
-    std::transform(order.begin(), order.end(), static_cast<Item*>(target),
-                   [=](int64_t index) { return static_cast<const Item*>(slice)[index * stride]; });
-  });
-}
-
-}  // namespace
-
 void run(const Sort& args, Operands operands) {
-  const Operand &out = operands[0], &source = operands[2];
-  const bool has_dims = source.ndim > 0;
-  const int64_t length = has_dims ? source.size(args.dim) : 1,
-                k = has_dims ? out.size(args.dim) : 1;
-  const int64_t stride = has_dims ? source.stride(args.dim) : 0;
-  const Order from = Order::along(source, args.dim);
-  Order to(out);
-  for (const int dim : from.dims()) to.append(dim);
-  const Flat values(out, to), indices(operands[1], to), input(source, from);
-
-  parallel_for(input.size() / length, grain_for(4 * length), [&](int64_t first, int64_t last) {
-    const int64_t slices = last - first;
-    const Scratch<int64_t> keys(slices * length), orders(slices * k);
-    const Scratch<std::byte> picked(slices * k * source.item_size);
-    load_keys(input, first * length, slices * length, args.descending, keys);
-    for (int64_t slice = 0; slice < slices; ++slice) {
-      const SortOrder order(orders + slice * k, k);
-      find_order(SortKeys(keys + slice * length, length), order);
-      pick_values(picked + slice * k * source.item_size, input.address((first + slice) * length),
-                  stride, order, source.item_size);
-    }
-    values.scatter(first * k, slices * k, picked);
-    indices.scatter(first * k, slices * k, orders);
-  });
+  choose_from_slices(operands, args.dim, args.descending, find_order);
 }
 
 }  // namespace mapdev::kernels

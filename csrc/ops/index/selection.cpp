@@ -146,8 +146,9 @@ Tensor searchsorted(const Tensor& sequences, const Tensor& values, bool out_int3
               "torch.searchsorted(): the size of boundaries' last dimension should be less than ",
               INT32_MAX, ", but we got ", sequences.size(-1));
   const ScalarType common = at::result_type(sequences, values);
-  TORCH_CHECK_NOT_IMPLEMENTED(common != at::kBool && !c10::isComplexType(common),
-                              "\"searchsorted\" not implemented for '", common, "'");
+  TORCH_CHECK_NOT_IMPLEMENTED(
+      common != at::kBool && common != at::kUInt64 && !c10::isComplexType(common),
+      "\"searchsorted\" not implemented for '", common, "'");
 
   const Tensor sorted = sorter && sorter->defined() ? sorted_by(sequences, *sorter) : sequences;
   const Tensor out = allocate(values.sizes(), out_int32 ? at::kInt : at::kLong);

@@ -1,55 +1,19 @@
 // Reductions. The kernels read any strides and cast as they read, so no input is copied first.
-#include <ATen/MemoryOverlap.h>
 #include <ATen/TensorIterator.h>
-#include <ATen/WrapDimUtilsMulti.h>
 #include <ATen/native/ReduceOps.h>
 #include <ATen/native/Resize.h>
-#include <ATen/ops/linalg_vector_norm.h>
+#include <ATen/ops/_assert_async.h>
+#include <ATen/ops/empty.h>
 
 #include "kernels/reduce/assert.h"
-#include "kernels/reduce/reduce.h"
-#include "ops/support/front_end.h"
+#include "ops/reduce/reduction.h"
 
 namespace mapdev::ops {
 namespace {
 
-using at::OptionalIntArrayRef;
-using OptionalDType = std::optional<ScalarType>;
-
-constexpr uint64_t kAllDims = ~uint64_t{0};
-
-// An empty list means every dimension, as no list does.
-uint64_t dim_mask(const Tensor& self, OptionalIntArrayRef dims) {
-  const uint64_t mask =
-      at::dim_list_to_bitset(dims.value_or(IntArrayRef()), self.dim()).to_ullong();
-  return mask ? mask : kAllDims;
-}
-
-uint64_t along(const Tensor& self, std::optional<int64_t> dim) {
-  return dim_mask(self, dim ? OptionalIntArrayRef(*dim) : std::nullopt);
-}
-
-uint64_t whole(const Tensor& self) { return dim_mask(self, std::nullopt); }
-
-kernels::Reduction over(uint64_t dims, ScalarType dtype) { return {dims, dtype_of(dtype)}; }
-
-at::DimVector reduced_shape(const Tensor& self, uint64_t dims, bool keepdim) {
-  at::DimVector shape;
-  for (int64_t dim = 0; dim < self.dim(); ++dim) {
-    const bool is_reduced = dims >> dim & 1;
-    if (!is_reduced || keepdim) shape.push_back(is_reduced ? 1 : self.size(dim));
-  }
-  return shape;
-}
-
 ScalarType summed_dtype(const Tensor& self, OptionalDType dtype) {
   const bool is_integer = at::isIntegralType(self.scalar_type(), /*includeBool=*/true);
   return dtype.value_or(is_integer ? at::kLong : self.scalar_type());
-}
-
-Operand result(const Tensor& out) {
-  if (out.defined()) at::assert_no_internal_overlap(out);
-  return writes(out);
 }
 
 void extreme(const Tensor& out, const Tensor& self, uint64_t dims, bool largest) {
@@ -83,21 +47,6 @@ void test_truth(const Tensor& out, const Tensor& self, uint64_t dims, bool is_an
 // For these two alone, an empty list means no dimension.
 uint64_t truth_mask(const Tensor& self, OptionalIntArrayRef dims) {
   return dims && dims->empty() ? ~whole(self) : dim_mask(self, dims);
-}
-
-void count_truths(const Tensor& out, const Tensor& self, uint64_t dims) {
-  launch(kernels::Sum{over(dims, at::kBool)}, {result(out), reads(self)});
-}
-
-void vector_norm(const Tensor& out, const Tensor& self, uint64_t dims, double order) {
-  if (order == 0) return count_truths(out, self, dims);
-  if (self.is_complex()) {
-    const ScalarType wide = c10::promoteTypes(self.scalar_type(), out.scalar_type());
-    return vector_norm(out, self.to(wide).abs(), dims, order);
-  }
-  // The norm of one element is its magnitude, even if a power of that would overflow.
-  if (self.numel() == out.numel()) order = 1;
-  launch(kernels::VectorNorm{over(dims, out.scalar_type()), order}, {result(out), reads(self)});
 }
 
 // PyTorch's front end has checked and allocated, split complex numbers and given each output a
@@ -165,6 +114,13 @@ Tensor prod(const Tensor& self, OptionalDType dtype) {
 Tensor trace(const Tensor& self) {
   TORCH_CHECK(self.dim() == 2, "trace: expected a matrix, but got tensor with dim ", self.dim());
   return self.diagonal().sum();
+}
+
+// Floating-point numbers are hashed by the bits that they have as doubles.
+void hash_tensor(const Tensor& self, IntArrayRef dims, bool, int64_t mode, const Tensor& out) {
+  TORCH_CHECK(mode == 0, "Unknown hash_tensor mode: ", mode);
+  const Tensor words = self.is_floating_point() ? self.to(at::kDouble).view(at::kLong) : self;
+  launch(kernels::XorSum{over(dim_mask(self, dims), at::kLong)}, {result(out), reads(words)});
 }
 
 // Extremes
@@ -237,6 +193,8 @@ bool equal(const Tensor& self, const Tensor& other) {
   return self.numel() == 0 || self.eq(other).all().item<bool>();
 }
 
+// Assertions
+
 void _assert_async(const Tensor& self, std::string_view message) {
   TORCH_CHECK(self.numel() != 0, "Boolean value of Tensor with no values is ambiguous");
   TORCH_CHECK(self.numel() == 1, "Boolean value of Tensor with more than one value is ambiguous");
@@ -249,52 +207,16 @@ void _assert_async(const Tensor& self) {
   ops::_assert_async(self, "Expected Tensor with single nonzero value, but got zero");
 }
 
-// Norms
-
-void linalg_vector_norm(const Tensor& self, const at::Scalar& order, OptionalIntArrayRef dims, bool,
-                        OptionalDType, const Tensor& out) {
-  vector_norm(out, self, dim_mask(self, dims), order.toDouble());
+// A token holds nothing. It only keeps an assertion in its place in a functional graph.
+Tensor _make_dep_token(OptionalDType dtype, std::optional<at::Layout> layout,
+                       std::optional<at::Device> device, std::optional<bool> pin_memory,
+                       std::optional<at::MemoryFormat> format) {
+  return at::empty({}, dtype, layout, device, pin_memory, format);
 }
 
-void norm(const Tensor& self, at::OptionalScalarRef order, IntArrayRef dims, bool,
-          const Tensor& out) {
-  TORCH_CHECK_NOT_IMPLEMENTED(out.is_floating_point(), "\"norm\" not implemented for '",
-                              out.scalar_type(), "'");
-  vector_norm(out, self, dim_mask(self, dims), order ? order.get().toDouble() : 2);
-}
-
-void norm(const Tensor& self, at::OptionalScalarRef order, IntArrayRef dims, bool keepdim,
-          ScalarType, const Tensor& out) {
-  ops::norm(self, order, dims, keepdim, out);
-}
-
-// Real tensors of one dtype on one device share launches. linalg_vector_norm takes any others, and
-// so raises every error.
-std::vector<Tensor> _foreach_norm(at::TensorList tensors, const at::Scalar& order,
-                                  OptionalDType dtype) {
-  constexpr size_t kOperandsPerLaunch = 256;
-  TORCH_CHECK(!tensors.empty(), "Tensor list must have at least one tensor.");
-  const ScalarType given = tensors[0].scalar_type(), wanted = dtype.value_or(given);
-  const bool is_plain = at::isFloatingType(given) && at::isFloatingType(wanted) &&
-                        c10::promoteTypes(given, wanted) == wanted && !order.isComplex() &&
-                        order.toDouble() != 0;
-  std::vector<Tensor> norms;
-  std::vector<Operand> operands;
-  for (const Tensor& tensor : tensors) {
-    if (is_plain && tensor.scalar_type() == given && tensor.is_privateuseone() &&
-        tensor.device().index() == runtime::current_device() && tensor.numel() > 1 &&
-        tensor.layout() == at::kStrided && tensor.dim() <= 64) {
-      operands.push_back(writes(norms.emplace_back(allocate({}, wanted))));
-      operands.push_back(reads(tensor));
-    } else {
-      norms.push_back(at::linalg_vector_norm(tensor, order, std::nullopt, false, dtype));
-    }
-  }
-  for (size_t done = 0; done < operands.size(); done += kOperandsPerLaunch) {
-    launch(kernels::VectorNorm{over(kAllDims, wanted), order.toDouble()},
-           Operands(operands).subspan(done, std::min(kOperandsPerLaunch, operands.size() - done)));
-  }
-  return norms;
+Tensor _functional_assert_async(const Tensor& self, std::string_view message, const Tensor& token) {
+  at::_assert_async(self, message);
+  return token.clone();
 }
 
 }  // namespace mapdev::ops

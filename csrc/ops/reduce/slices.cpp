@@ -1,9 +1,10 @@
-// Ops that work on each slice along one dimension and give a slice back: scans, sort and topk.
+// Ops that work on each slice along one dimension: scans, sorts, and the choice of one element.
 #include <ATen/MemoryOverlap.h>
+#include <ATen/native/Resize.h>
 
 #include "kernels/reduce/scan.h"
 #include "kernels/sort/sort.h"
-#include "ops/support/front_end.h"
+#include "ops/reduce/reduction.h"
 
 namespace mapdev::ops {
 namespace {
@@ -16,13 +17,31 @@ Tensor safe_to_read(const Tensor& self, const Tensor& out) {
 
 int wrap_dim(const Tensor& self, int64_t dim) { return c10::maybe_wrap_dim(dim, self.dim()); }
 
-void scan(const Tensor& out, const Tensor& self, int64_t dim, bool is_product) {
-  TORCH_CHECK_NOT_IMPLEMENTED(out.scalar_type() != at::kBool,
-                              is_product ? "\"cumprod\"" : "\"cumsum\"",
-                              " not implemented for 'Bool'");
-  if (out.numel() == 0) return;
-  launch(kernels::Scan{wrap_dim(self, dim), is_product},
-         {writes(out), reads(safe_to_read(self, out))});
+using Total = kernels::Scan::Total;
+
+void scan(const char* name, const Tensor& out, const Tensor& self, int64_t dim, Total total) {
+  TORCH_CHECK_NOT_IMPLEMENTED(out.scalar_type() != at::kBool, '"', name,
+                              "\" not implemented for 'Bool'");
+  const kernels::Scan args{wrap_dim(self, dim), total};
+  if (out.numel() > 0) launch(args, {writes(out), reads(safe_to_read(self, out))});
+}
+
+void check_output(const char* name, const Tensor& out, ScalarType dtype) {
+  TORCH_CHECK(out.scalar_type() == dtype, "expected scalar type '", dtype, "' but got '",
+              out.scalar_type(), "' for ", name, " output");
+}
+
+void scan_extreme(const Tensor& values, const Tensor& indices, const Tensor& self, int64_t dim,
+                  bool largest) {
+  check_output("values", values, self.scalar_type());
+  check_output("indices", indices, at::kLong);
+  TORCH_CHECK(values.sizes() == self.sizes() && indices.sizes() == self.sizes(),
+              "Expected values and indices of size ", self.sizes(), ", but got ", values.sizes(),
+              " and ", indices.sizes());
+  const kernels::ScanExtreme args{wrap_dim(self, dim), largest};
+  if (self.numel() == 0) return;
+  launch(args, {writes(values), writes(indices),
+                reads(safe_to_read(safe_to_read(self, values), indices))});
 }
 
 void sort_slices(const Tensor& values, const Tensor& indices, const Tensor& self, int64_t dim,
@@ -33,15 +52,74 @@ void sort_slices(const Tensor& values, const Tensor& indices, const Tensor& self
       {writes(values), writes(indices), reads(safe_to_read(safe_to_read(self, values), indices))});
 }
 
+using Chosen = std::tuple<Tensor&, Tensor&>;
+
+// Wraps `dim`, along which there must be something to choose.
+int dim_to_choose_along(const char* name, const Tensor& self, int64_t dim) {
+  const int wrapped = wrap_dim(self, dim);
+  TORCH_CHECK_INDEX(self.dim() == 0 || self.size(wrapped) > 0, name, "(): Expected reduction dim ",
+                    wrapped, " to have non-zero size.");
+  return wrapped;
+}
+
+// For the kernels that choose one element of each slice.
+template <class Args>
+Chosen choose(const Args& args, const Tensor& self, bool keepdim, Tensor& values, Tensor& indices) {
+  check_output("values", values, self.scalar_type());
+  check_output("indices", indices, at::kLong);
+  at::assert_no_overlap(self, values);
+  const Tensor input = values.is_alias_of(self) || indices.is_alias_of(self) ? self.clone() : self;
+  const at::DimVector shape = reduced_shape(input, along(input, args.dim), keepdim);
+  const auto with_dim = [&](const Tensor& out) {
+    at::native::resize_output(out, shape);
+    return out.dim() == input.dim() ? out : out.unsqueeze(args.dim);
+  };
+  const Tensor chosen = with_dim(values), places = with_dim(indices);
+  if (input.numel() > 0) launch(args, {result(chosen), result(places), reads(input)});
+  return {values, indices};
+}
+
+Tensor median_of_all(const Tensor& self, bool skips_nan) {
+  if (self.numel() == 0) return allocate({}, at::kFloat).fill_(NAN).to(self.scalar_type());
+  const Tensor out = allocate({}, self.scalar_type());
+  launch(kernels::Median{0, skips_nan},
+         {writes(out.unsqueeze(0)), Operand(), reads(self.reshape(-1))});
+  return out;
+}
+
 }  // namespace
 
+// Scans
+
 void cumsum(const Tensor& self, int64_t dim, std::optional<ScalarType>, const Tensor& out) {
-  scan(out, self, dim, false);
+  scan("cumsum", out, self, dim, Total::Sum);
 }
 
 void cumprod(const Tensor& self, int64_t dim, std::optional<ScalarType>, const Tensor& out) {
-  scan(out, self, dim, true);
+  scan("cumprod", out, self, dim, Total::Product);
 }
+
+Tensor& _logcumsumexp_out(const Tensor& self, int64_t dim, Tensor& out) {
+  check_output("the", out, self.scalar_type());
+  at::native::resize_output(out, self.sizes());
+  scan("logcumsumexp", out, self, dim, Total::LogSumExp);
+  return out;
+}
+
+Tensor _logcumsumexp(const Tensor& self, int64_t dim) {
+  Tensor out = allocate(self.sizes(), self.scalar_type());
+  return ops::_logcumsumexp_out(self, dim, out);
+}
+
+void _cummax_helper(const Tensor& self, Tensor& values, Tensor& indices, int64_t dim) {
+  scan_extreme(values, indices, self, dim, true);
+}
+
+void _cummin_helper(const Tensor& self, Tensor& values, Tensor& indices, int64_t dim) {
+  scan_extreme(values, indices, self, dim, false);
+}
+
+// Sorting
 
 void sort(const Tensor& self, std::optional<bool>, int64_t dim, bool descending,
           const Tensor& values, const Tensor& indices) {
@@ -52,6 +130,41 @@ void sort(const Tensor& self, std::optional<bool>, int64_t dim, bool descending,
 void topk(const Tensor& self, int64_t, int64_t dim, bool largest, bool, const Tensor& values,
           const Tensor& indices) {
   sort_slices(values, indices, self, dim, largest);
+}
+
+// One element of each slice
+
+Chosen kthvalue_out(const Tensor& self, int64_t k, int64_t dim, bool keepdim, Tensor& values,
+                    Tensor& indices) {
+  const int wrapped = dim_to_choose_along("kthvalue", self, dim);
+  TORCH_CHECK(k >= 1 && k <= (self.dim() > 0 ? self.size(wrapped) : 1),
+              "kthvalue(): selected number k out of range for dimension ", wrapped);
+  return choose(kernels::KthValue{wrapped, k - 1}, self, keepdim, values, indices);
+}
+
+Tensor median(const Tensor& self) { return median_of_all(self, /*skips_nan=*/false); }
+
+Tensor nanmedian(const Tensor& self) { return median_of_all(self, /*skips_nan=*/true); }
+
+Chosen median_out(const Tensor& self, int64_t dim, bool keepdim, Tensor& values, Tensor& indices) {
+  const kernels::Median args{dim_to_choose_along("median", self, dim), /*skips_nan=*/false};
+  return choose(args, self, keepdim, values, indices);
+}
+
+Chosen nanmedian_out(const Tensor& self, int64_t dim, bool keepdim, Tensor& values,
+                     Tensor& indices) {
+  const kernels::Median args{dim_to_choose_along("median", self, dim), /*skips_nan=*/true};
+  return choose(args, self, keepdim, values, indices);
+}
+
+Chosen mode_out(const Tensor& self, int64_t dim, bool keepdim, Tensor& values, Tensor& indices) {
+  return choose(kernels::Mode{dim_to_choose_along("mode", self, dim)}, self, keepdim, values,
+                indices);
+}
+
+std::tuple<Tensor, Tensor> mode(const Tensor& self, int64_t dim, bool keepdim) {
+  Tensor values = allocate({0}, self.scalar_type()), indices = allocate({0}, at::kLong);
+  return ops::mode_out(self, dim, keepdim, values, indices);
 }
 
 }  // namespace mapdev::ops
