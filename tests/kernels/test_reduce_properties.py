@@ -1,7 +1,7 @@
 """The reduction and scan engines on random shapes, strides, dimensions and dtypes.
 
-Elements are small whole numbers, so sums are exact in any order and ties are everywhere. Each output
-is a random view of a larger tensor, all of which is compared.
+Elements are small whole numbers, so sums are exact in any order and ties are everywhere. Each
+output is a random view of a larger tensor, all of which is compared.
 """
 
 import math

@@ -67,7 +67,7 @@ def test_topk_is_the_start_of_a_stable_sort(largest, threads, set_threads):
             assert_same(tuple(to_device(x)[rows].topk(k, largest=largest)), expected)
 
 
-@pytest.mark.parametrize("length", [1, 9, 48, 49, 3000])
+@pytest.mark.parametrize("length", [1, 9, 24, 25, 3000])
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.int64, torch.bfloat16, torch.float64])
 def test_median_and_mode_break_ties_as_the_cpu_does(dtype, length):
     x = sample(12, length, dtype=dtype)

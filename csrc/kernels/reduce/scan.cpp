@@ -63,7 +63,8 @@ class ScanOperands : public ScanShape {
 
   ScanRun<T> open(int64_t position, int64_t count, Tiles& tiles) const {
     return {input_.read(position, count, tiles.values),
-            out_.destination(position, count, tiles.values.data()), tiles.indices, count};
+            out_.destination(position, count, tiles.values.data()),
+            indices_.destination(position, count, tiles.indices.data()), count};
   }
 
   void close(int64_t position, const ScanRun<T>& run) const {

@@ -9,7 +9,7 @@
 namespace mapdev::kernels {
 namespace {
 
-constexpr int64_t kWorthSorting = 48;  // Up to this length, a sort is faster than a selection.
+constexpr int64_t kWorthSorting = 24;  // Up to this length, a sort is faster than a selection.
 
 // Radix selection: cuts the keys' range into 256 buckets and keeps the one that holds `rank`, until
 // one value is left. Returns that key, and how many of its equals come before the one sought.

@@ -20,6 +20,19 @@ void sort_rows(const int64_t* keys, int64_t width, SortOrder order) {
   });
 }
 
+// Whether the row at each place differs from the one before. `Width` may be a constant.
+template <class Width>
+void compare_rows(bool* differs, const int64_t* keys, Width width, const int64_t* order,
+                  std::optional<int64_t> nan, int64_t begin, int64_t end) {
+  const auto row_at = [=](int64_t place) { return keys + (order ? order[place] : place) * width; };
+  for (int64_t place = begin; place < end; ++place) {
+    const int64_t *row = row_at(place), *before = row_at(place - 1);
+    bool found = false;
+    for (int64_t i = 0; i < width; ++i) found |= (row[i] != before[i]) | (row[i] == nan);
+    differs[place] = found;
+  }
+}
+
 }  // namespace
 
 void run(const FindRuns&, Operands operands) {
@@ -34,14 +47,11 @@ void run(const FindRuns&, Operands operands) {
   load_keys(Flat(matrix), 0, rows * width, false, keys);
   if (order) sort_rows(keys, width, SortOrder(order, rows));
   const std::optional<int64_t> nan = nan_key(matrix.dtype);
-  const auto row_at = [&](int64_t place) { return keys + (order ? order[place] : place) * width; };
   parallel_for(rows - 1, grain_for(width), [&](int64_t begin, int64_t end) {
-    for (int64_t place = begin; place < end; ++place) {
-      const int64_t *row = row_at(place), *next = row_at(place + 1);
-      bool differs = false;
-      for (int64_t i = 0; i < width; ++i) differs |= (row[i] != next[i]) | (row[i] == nan);
-      bounds[place + 1] = differs;
-    }
+    const auto compare = [&](auto n) {
+      compare_rows(bounds, keys, n, order, nan, begin + 1, end + 1);
+    };
+    width == 1 ? compare(std::integral_constant<int64_t, 1>()) : compare(width);
   });
 }
 

@@ -31,15 +31,22 @@ void sort_by_counting(SortKeys keys, SortOrder order) {
   std::copy_n(sorted, order.size(), order.begin());
 }
 
-// Moves the items to `target`, in the order of one byte of `key - least`. Each chunk counts its
+// `key` is the distance from the least key.
+template <class Word>
+struct RadixItem {
+  Word key, index;
+};
+
+// Moves the items to `target`, in the order of one byte of their keys. Each chunk counts its
 // digits, which tells it where its own items go.
-void radix_pass(SortItem* target, const SortItem* items, int64_t count, int64_t least, int shift) {
-  const auto digit = [=](const SortItem& item) { return uint8_t((item.first - least) >> shift); };
+template <class Item>
+void radix_pass(Item* target, const Item* items, int64_t count, int shift) {
+  const auto digit = [=](const Item& item) { return uint8_t(item.key >> shift); };
   const int64_t chunks = ceil_div(count, kSortChunk);
   const Scratch<std::array<int64_t, 256>> places(chunks);
   parallel_for(count, kSortChunk, [&](int64_t begin, int64_t end) {
     std::array<int64_t, 256> counts{};
-    for (const SortItem& item : std::span(items + begin, items + end)) ++counts[digit(item)];
+    for (const Item& item : std::span(items + begin, items + end)) ++counts[digit(item)];
     places[begin / kSortChunk] = counts;
   });
   for (int64_t value = 0, total = 0; value < 256; ++value) {
@@ -50,23 +57,33 @@ void radix_pass(SortItem* target, const SortItem* items, int64_t count, int64_t 
   parallel_for(count, kSortChunk, [&](int64_t begin, int64_t end) {
     std::array<int64_t, 256> next = places[begin / kSortChunk];
     std::for_each(items + begin, items + end,
-                  [&next, target, digit](SortItem item) { target[next[digit(item)]++] = item; });
+                  [&next, target, digit](Item item) { target[next[digit(item)]++] = item; });
   });
 }
 
-void sort_by_radix(SortKeys keys, SortOrder order) {
-  const int64_t length = keys.size(), least = std::ranges::min(keys);
-  const Scratch<SortItem> both(2 * length);
-  SortItem *items = both, *spare = both + length;
-  int64_t differing = 0;
-  for (int64_t i = 0; i < length; ++i) items[i] = {keys[i], i}, differing |= keys[i] - least;
+template <class Word>
+void sort_by_radix(SortKeys keys, SortOrder order, int64_t least, uint64_t differing) {
+  const int64_t length = keys.size();
+  const Scratch<RadixItem<Word>> first(length), second(length);
+  RadixItem<Word>*items = first, *spare = second;
+  for (int64_t i = 0; i < length; ++i) items[i] = {Word(keys[i] - least), Word(i)};
   for (int shift = 0; shift < 64; shift += 8) {
     // A byte in which no key differs from the least needs no pass. Narrow types have many.
     if (uint8_t(differing >> shift) == 0) continue;
-    radix_pass(spare, items, length, least, shift);
+    radix_pass(spare, items, length, shift);
     std::swap(items, spare);
   }
-  for (size_t i = 0; i < order.size(); ++i) order[i] = items[i].second;
+  for (size_t i = 0; i < order.size(); ++i) order[i] = items[i].index;
+}
+
+// Items of half the size move twice as fast, and most keys and indices fit them.
+void sort_by_radix(SortKeys keys, SortOrder order) {
+  const int64_t least = std::ranges::min(keys);
+  uint64_t differing = 0;
+  for (const int64_t key : keys) differing |= key - least;
+  if ((differing | keys.size()) >> 32)
+    return sort_by_radix<uint64_t>(keys, order, least, differing);
+  sort_by_radix<uint32_t>(keys, order, least, differing);
 }
 
 // Both selections look only at keys that beat the k-th best so far, and soon hardly any do.
