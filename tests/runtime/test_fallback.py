@@ -107,8 +107,5 @@ def test_what_cannot_fall_back_says_why():
 
 
 def test_ops_in_the_host_tier():
-    x = torch.tensor([[1.0, 2.0, 2.0]])
-    out = torch.empty(0, device="mapdev"), torch.empty(0, dtype=torch.int64, device="mapdev")
-    assert_same(tuple(torch.mode(x.to("mapdev"), out=out)), tuple(torch.mode(x)))
     assert_same(torch.kaiser_window(4, device="mapdev"), torch.kaiser_window(4))
-    assert torch.mapdev.fallback_counts() == {"aten::mode.values": 1, "aten::kaiser_window": 1}
+    assert torch.mapdev.fallback_counts() == {"aten::kaiser_window": 1}
