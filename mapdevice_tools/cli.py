@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from mapdevice_tools import _info, _ops
+from mapdevice_tools.conformance import _command as _conformance
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -13,7 +14,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         prog="mapdevice", description="mapdev: an accelerator for PyTorch, made of software."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (_info, _ops):
+    for module in (_info, _ops, _conformance):
         module.add_command(commands.add_parser)
     options = parser.parse_args(arguments)
     try:
@@ -23,7 +24,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # As in `mapdevice ops | head`. Python would report it again when it closes stdout.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
-    except (ImportError, RuntimeError, ValueError) as error:
+    except (ImportError, OSError, RuntimeError, ValueError) as error:
         print(f"mapdevice: {error}", file=sys.stderr)
         return 1
     return status

@@ -1,0 +1,1 @@
+"""What a worker runs. Only this folder and the worker import PyTorch."""

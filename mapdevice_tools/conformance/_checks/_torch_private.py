@@ -1,0 +1,72 @@
+"""Every private PyTorch API that the conformance tool uses, each with its reason."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+# The test databases have no public home.
+from torch.testing._internal import common_methods_invocations
+from torch.testing._internal.common_methods_invocations import op_db
+from torch.testing._internal.common_modules import module_db
+from torch.testing._internal.common_optimizers import optim_db
+from torch.testing._internal.opinfo.core import BinaryUfuncInfo, OpInfo, UnaryUfuncInfo
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from mapdevice_tools.conformance._checks.staging import leaves, tensors_in
+
+__all__ = [
+    "BinaryUfuncInfo",
+    "DispatchRecorder",
+    "OpInfo",
+    "UnaryUfuncInfo",
+    "module_db",
+    "op_db",
+    "optim_db",
+]
+
+
+def _call_plainly(op: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    return op(*args, **kwargs)
+
+
+# OpInfo calls each random op with a fixed seed and then restores the generator. That would hide
+# which samples draw numbers, and it needs generator hooks that a young backend may lack.
+vars(common_methods_invocations)["wrapper_set_seed"] = _call_plainly
+
+
+class DispatchRecorder(TorchDispatchMode):
+    """Records the ATen ops that reach a device, and whether it has a kernel for each.
+
+    Only the dispatcher knows that, and only its private interface tells.
+    """
+
+    _COMPOSITES = (
+        torch._C.DispatchKey.CompositeExplicitAutogradNonFunctional,
+        torch._C.DispatchKey.CompositeExplicitAutograd,
+    )
+
+    def __init__(self, device_type: str) -> None:
+        super().__init__()
+        self.device_type = device_type
+        self.has_kernel: dict[str, bool] = {}
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        # Under a mode, detach dispatches to itself.
+        if op is not torch.ops.aten.detach.default and self._is_dense_on_device((args, kwargs)):
+            key = torch._C._dispatch_key_for_device(self.device_type)
+            has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), key)
+            for composite in () if has_kernel else self._COMPOSITES:
+                if op.has_kernel_for_dispatch_key(composite):
+                    with self:
+                        return op._op_dk(composite, *args, **kwargs)
+            self.has_kernel[op.name()] = has_kernel
+        return op(*args, **kwargs)
+
+    def _is_dense_on_device(self, arguments: Any) -> bool:
+        tensors = tensors_in(arguments)
+        devices = [leaf for leaf in leaves(arguments) if isinstance(leaf, torch.device)]
+        devices += [tensor.device for tensor in tensors]
+        is_dense = all(t.layout == torch.strided and not t.is_nested for t in tensors)
+        return is_dense and any(device.type == self.device_type for device in devices)

@@ -1,0 +1,52 @@
+"""The check of OpInfo's error inputs."""
+
+import re
+from collections.abc import Iterator
+
+from mapdevice_tools.conformance._checks._torch_private import OpInfo
+from mapdevice_tools.conformance._checks.sampling import Sampling
+from mapdevice_tools.conformance._checks.staging import describe
+from mapdevice_tools.conformance._checks.trial import (
+    CpuFailsError,
+    MismatchError,
+    Trial,
+    explain,
+    synchronize,
+)
+
+
+class ErrorInputs(Trial):
+    """Each error input raises its exception, at the latest when the device is synchronised.
+
+    They are made on the device itself, since OpInfo asks less of an accelerator than of the CPU.
+    """
+
+    function: OpInfo
+
+    def run(self, device: str) -> None:
+        faults = list(self._faults(device))
+        cpus = list(self._faults("cpu")) if faults else []
+        for fault in faults:
+            if fault not in cpus:
+                raise MismatchError(fault)
+        if faults:
+            raise CpuFailsError(faults[0])
+
+    def _faults(self, device: str) -> Iterator[str]:
+        Sampling(0, None).seed_generators()
+        for expected in self.function.error_inputs(device, set_seed=False):
+            sample = expected.sample_input
+            args = (sample.input, *sample.args)
+            try:
+                self.function(*args, **sample.kwargs)
+                synchronize(device)
+                outcome = "returns."
+            except Exception as error:
+                is_right = isinstance(error, expected.error_type)
+                if is_right and re.search(expected.error_regex, str(error)):
+                    continue
+                outcome = f"raises {explain(error)}"
+            yield (
+                f"({describe(args, sample.kwargs)}) should raise {expected.error_type.__name__} "
+                f"with {expected.error_regex!r}, but {outcome}"
+            )

@@ -1,0 +1,219 @@
+"""The checks of one OpInfo entry. Each turns the entry's samples into trials."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mapdevice_tools.conformance._checks import quirks, variants
+from mapdevice_tools.conformance._checks._torch_private import (
+    BinaryUfuncInfo,
+    OpInfo,
+    UnaryUfuncInfo,
+    op_db,
+)
+from mapdevice_tools.conformance._checks.closeness import Closeness
+from mapdevice_tools.conformance._checks.comparison import Comparison
+from mapdevice_tools.conformance._checks.errors import ErrorInputs
+from mapdevice_tools.conformance._checks.gradients import gradients_of
+from mapdevice_tools.conformance._checks.sampling import Sampling
+from mapdevice_tools.conformance._checks.staging import leaves, map_leaves, tensors_in
+from mapdevice_tools.conformance._checks.trial import Trial
+
+OPS = {op.full_name: op for op in op_db}
+
+Change = Callable[[Tensor], Tensor | None]
+
+
+class OpChecks:
+    def __init__(self, op: OpInfo, dtype: torch.dtype, sampling: Sampling) -> None:
+        self.op, self.dtype, self.sampling = op, dtype, sampling
+        self.is_elementwise = isinstance(op, UnaryUfuncInfo | BinaryUfuncInfo)
+
+    @staticmethod
+    def names(op: OpInfo, dtype: torch.dtype) -> list[str]:
+        """The checks that apply."""
+        dtypes = op.supported_dtypes("cpu")
+        # Error inputs bring their own dtypes, so they count towards just one of the op's.
+        first = torch.float32 if torch.float32 in dtypes else min(dtypes, key=str)
+        applies = {
+            "values": True,
+            "layouts": True,
+            "extremes": True,
+            "out": op.supports_out,
+            "inplace": op.inplace_variant is not None,
+            "gradients": dtype in op.supported_backward_dtypes("cpu"),
+            "errors": op.error_inputs_func is not None and dtype == first,
+        }
+        return [name for name, does in applies.items() if does]
+
+    def values(self) -> Iterator[Comparison]:
+        return (trial for trial, _ in self._samples("values"))
+
+    def layouts(self) -> Iterator[Trial]:
+        expanded = partial(variants.expanded, keep=2 if quirks.is_algorithm(self.op) else 0)
+        for trial, _ in self._samples("layouts"):
+            yield from _derive(trial, "strided", variants.strided)
+            yield from _derive(trial, "offset", variants.offset)
+            yield from _derive(trial, "expanded", self._for_data(trial, expanded))
+            yield from _derive(trial, "channels-last", variants.channels_last)
+            yield from _derive(trial, "conjugate", variants.conjugate)
+
+    def extremes(self) -> Iterator[Trial]:
+        for trial, _ in self._samples("extremes"):
+            if not quirks.is_algorithm(self.op):
+                yield from self._poison(trial, "nan", [math.nan])
+                lenient = replace(
+                    trial.closeness, nan_may_be_infinite=quirks.cancels_infinities(self.op)
+                )
+                yield from self._poison(
+                    replace(trial, closeness=lenient), "inf", [math.inf, -math.inf]
+                )
+            first = next(iter(tensors_in(trial.args)), None)
+            if first is not None and first.numel() and quirks.takes_empty_input(self.op):
+                for dim, name in [(0, "empty-first"), (-1, "empty-last")][: first.ndim]:
+                    emptied = partial(variants.emptied, dim=dim, size=first.shape[dim])
+                    yield from _derive(trial, name, emptied, cpu_error="refusal")
+
+    def _poison(self, trial: Comparison, name: str, values: list[float]) -> Iterator[Trial]:
+        # Other ops spread each such value, and would be left with no finite result.
+        share = 0.4 if self.is_elementwise else 0.02
+        chooser = self.sampling.chooser(trial.label, name)
+
+        def poisoned(tensor: Tensor) -> Tensor | None:
+            is_spared = quirks.pads_with_zeros(self.op) and tensor is not trial.args[0]
+            return None if is_spared else variants.poisoned(tensor, values, share, chooser)
+
+        return _derive(trial, name, poisoned)
+
+    def out(self) -> Iterator[Trial]:
+        makers: dict[str, Callable[[Tensor], Tensor]] = {
+            "dense": partial(variants.guarded, step=1),
+            "strided": partial(variants.guarded, step=2),
+            "resized": lambda like: like.new_empty(0),
+        }
+        for trial, _ in self._samples("out"):
+            try:
+                result = trial.observe("cpu").result
+            except Exception:
+                continue  # The "values" check reports it.
+            if not all(isinstance(t, Tensor) and t.layout == torch.strided for t in leaves(result)):
+                continue
+            for name, make in makers.items():
+                out = map_leaves(make, result)
+                yield replace(
+                    trial,
+                    label=f"{trial.label}/{name}",
+                    function=partial(_call_with_out, self.op),
+                    kwargs=trial.kwargs | {"out": out},
+                    outputs=tensors_in(out),
+                    cpu_error="unsuitable",
+                )
+
+    def inplace(self) -> Iterator[Trial]:
+        for trial, _ in self._samples("inplace"):
+            first, *rest = trial.args
+            if not isinstance(first, Tensor) or first.layout != torch.strided:
+                continue
+            for name, arrange in {"dense": variants.offset, "strided": variants.strided}.items():
+                target = arrange(first)
+                yield replace(
+                    trial,
+                    label=f"{trial.label}/{name}",
+                    function=partial(_call_in_place, self.op.inplace_variant),
+                    args=(target, *rest),
+                    outputs=[target],
+                    cpu_error="refusal",
+                )
+
+    def gradients(self) -> Iterator[Trial]:
+        for trial, sample in self._samples("gradients", requires_grad=True):
+            function = partial(_differentiate, self.op, sample.output_process_fn_grad)
+            trial = replace(
+                trial, canonical=quirks.CANONICAL_GRADIENTS.get(self.op.name), closeness=Closeness()
+            )
+            yield replace(trial, function=partial(function, None))
+            # Kernels treat layouts alike in every dtype, and backward passes are slow.
+            if self.dtype in (torch.float32, torch.complex64):
+                trial = replace(trial, function=partial(function, _spread))
+                yield from _derive(trial, "strided", variants.strided)
+                yield from _derive(trial, "channels-last", variants.channels_last)
+
+    def errors(self) -> Iterator[Trial]:
+        yield ErrorInputs("all", self.op)
+
+    def _samples(self, check: str, requires_grad: bool = False) -> Iterator[tuple[Comparison, Any]]:
+        samples = _generate(self.op.full_name, self.dtype, requires_grad, self.sampling)
+        for number, sample in self.sampling.choose(samples, self.op.full_name, self.dtype, check):
+            trial = Comparison(
+                str(number),
+                self.op,
+                *quirks.arguments_of(self.op, sample),
+                closeness=Closeness(self.is_elementwise),
+                canonical=quirks.CANONICAL.get(self.op.name),
+                has_values=not self.op.has_nondeterministic_output,
+            )
+            yield trial, sample
+
+    def _for_data(self, trial: Trial, change: Change) -> Change:
+        """Spares tensors that may hold indices, since equal indices make many writes a race."""
+
+        def changed(tensor: Tensor) -> Tensor | None:
+            is_data = self.is_elementwise or variants.is_inexact(tensor) or tensor is trial.args[0]
+            return change(tensor) if is_data else None
+
+        return changed
+
+
+@lru_cache(maxsize=2)  # An op's checks run one after another.
+def _generate(name: str, dtype: torch.dtype, requires_grad: bool, sampling: Sampling) -> list[Any]:
+    sampling.seed_generators(name, dtype)
+    return list(OPS[name].sample_inputs_func(OPS[name], "cpu", dtype, requires_grad))
+
+
+def _derive(
+    trial: Comparison, name: str, change: Change, cpu_error: str = "unsuitable"
+) -> Iterator[Comparison]:
+    """The trial with each of its dense tensors changed, unless that changes none."""
+    changes = []
+
+    def apply(leaf: Any) -> Any:
+        if not isinstance(leaf, Tensor) or leaf.layout != torch.strided:
+            return leaf
+        with torch.no_grad():
+            changed = change(leaf)
+        changes.append(changed is not None)
+        return leaf if changed is None else changed.detach().requires_grad_(leaf.requires_grad)
+
+    args, kwargs = map_leaves(apply, (trial.args, trial.kwargs))
+    if any(changes):
+        label = f"{trial.label}/{name}"
+        yield replace(trial, label=label, args=args, kwargs=kwargs, cpu_error=cpu_error)
+
+
+def _call_with_out(op: OpInfo, *args: Any, out: Any, **kwargs: Any) -> Any:
+    op(*args, out=out, **kwargs)
+    return out
+
+
+def _call_in_place(function: Callable[..., Any], target: Tensor, *args: Any, **kwargs: Any) -> Any:
+    function(target, *args, **kwargs)
+    return target
+
+
+def _spread(tensor: Tensor) -> Tensor:
+    return torch.stack([tensor, tensor], -1)[..., 1]
+
+
+def _differentiate(
+    op: OpInfo,
+    make_unique: Callable[[Any], Any],
+    arrange: Callable[[Tensor], Tensor] | None,
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
+    return gradients_of(make_unique(op(*args, **kwargs)), tensors_in((args, kwargs)), arrange)

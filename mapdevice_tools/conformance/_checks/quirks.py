@@ -1,0 +1,126 @@
+"""What an op leaves open, so that no device is blamed for a choice that it is free to make."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mapdevice_tools.conformance._checks._torch_private import OpInfo
+from mapdevice_tools.conformance._checks.comparison import Canonical
+from mapdevice_tools.conformance._checks.staging import WIDER, OnHost
+
+SPARSE = {"to_sparse", "sparse.sampled_addmm", "sparse.mm"}
+
+# Factorisations, solvers and transforms. A repeated row makes their matrix singular, and where a
+# NaN spreads depends on the algorithm.
+_ALGORITHMS = {
+    *("cholesky", "cholesky_inverse", "cholesky_solve", "geqrf", "logdet", "lu", "lu_solve"),
+    *("matrix_exp", "ormqr", "pca_lowrank", "pinverse", "qr", "svd", "svd_lowrank"),
+    *("triangular_solve", "stft", "istft"),
+}
+_PLAIN_LINALG = {"cross", "diagonal", "multi_dot", "vander", "vecdot", "vector_norm"}
+
+
+def is_algorithm(op: OpInfo) -> bool:
+    family, _, name = op.name.partition(".")
+    is_linalg = family == "linalg" and name not in _PLAIN_LINALG
+    return is_linalg or family == "fft" or op.name in _ALGORITHMS
+
+
+def cancels_infinities(op: OpInfo) -> bool:
+    """Whether an infinity meets another, or a zero weight, in some correct methods and not in all.
+
+    Such an op may give NaN or an infinity for one. The CPU's own choice varies with the layout.
+    """
+    words = ("batch_norm", "group_norm", "instance_norm", "layer_norm", "_mean", "interpolate")
+    return any(word in op.name for word in (*words, "upsample"))
+
+
+def pads_with_zeros(op: OpInfo) -> bool:
+    """Whether a weight that is not finite may or may not be multiplied by padding."""
+    return op.name.startswith("nn.functional.conv")
+
+
+def takes_empty_input(op: OpInfo) -> bool:
+    # These would grow it, and return uninitialised memory.
+    return op.name not in ("resize_", "resize_as_")
+
+
+def arguments_of(op: OpInfo, sample: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """Marks the tensors that must stay on the CPU, and gives each factory a device."""
+    args = (sample.input, *sample.args)
+    if op.name == "tensor_split" and isinstance(args[1], Tensor):
+        args = (args[0], OnHost(args[1]), *args[2:])
+    return args, sample.kwargs | ({"device": "cpu"} if op.is_factory_function else {})
+
+
+def _argument(args: tuple[Any, ...], kwargs: dict[str, Any], position: int, name: str) -> Any:
+    return args[position] if position < len(args) else kwargs.get(name)
+
+
+def _by_value(dim_position: int) -> Canonical:
+    """Among equal elements any index will do, so indices are replaced by what they point at."""
+
+    def canonical(result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        is_bare = isinstance(result, Tensor)
+        if kwargs.get("stable") or not args[0].ndim or (is_bare and result.shape != args[0].shape):
+            return result
+        indices = result if is_bare else result[1]
+        dim = _argument(args, kwargs, dim_position, "dim")
+        dim = -1 if dim is None else dim
+        if indices.ndim < args[0].ndim:
+            indices = indices.unsqueeze(dim)
+        # An index that is used twice points at the right value too.
+        repeats = int((indices.sort(dim).values.diff(dim=dim) == 0).sum())
+        return None if is_bare else result[0], args[0].gather(dim, indices), repeats
+
+    return canonical
+
+
+def _top_k(result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if _argument(args, kwargs, 4, "sorted") is False and args[0].ndim:
+        dim = _argument(args, kwargs, 2, "dim")
+        values, order = result[0].sort(dim)
+        result = values, result[1].gather(dim, order)
+    return _by_value(2)(result, args, kwargs)
+
+
+def _rebuilt(u: Tensor, s: Tensor, vh: Tensor) -> Any:
+    """Singular vectors may have any phase, but they are orthonormal and give back the matrix."""
+    dtype, wide, k = u.dtype, WIDER.get(u.dtype, u.dtype), s.shape[-1]
+    u, vh = u.to(wide), vh.to(wide)
+    matrix = (u[..., :k] * s.unsqueeze(-2)) @ vh[..., :k, :]
+    return s, [product.to(dtype) for product in (matrix, u.mH @ u, vh @ vh.mH)]
+
+
+def _eigenpairs(result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    values, vectors = result
+    return values, vectors.abs(), (args[0].to(vectors.dtype) @ vectors).abs()
+
+
+CANONICAL: dict[str, Canonical] = {
+    **dict.fromkeys(("sort", "argsort", "mode", "median", "nanmedian"), _by_value(1)),
+    "kthvalue": _by_value(2),
+    "topk": _top_k,
+    "svd": lambda result, args, kwargs: _rebuilt(result[0], result[1], result[2].mH),
+    "linalg.svd": lambda result, args, kwargs: _rebuilt(*result),
+    "linalg.eigh": lambda result, args, kwargs: _rebuilt(result[1], result[0], result[1].mH),
+    "linalg.eig": _eigenpairs,
+}
+
+
+def _pooled_among_ties(gradients: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Any of several equal elements may get a gradient, so only their total is compared."""
+    groups = args[0].detach().double().flatten().unique(return_inverse=True)[1]
+    totals = torch.zeros(len(groups), dtype=torch.float64)
+    totals.index_add_(0, groups, gradients[0].double().flatten())
+    return totals.to(gradients[0].dtype), gradients[1:]
+
+
+CANONICAL_GRADIENTS: dict[str, Canonical] = dict.fromkeys(
+    ("sort", "msort", "topk", "kthvalue", "mode", "median", "nanmedian", "quantile", "nanquantile"),
+    _pooled_among_ties,
+)
+
+# Muon orthogonalises its update in bfloat16, whatever the parameters' dtype.
+OPTIMIZER_PRECISION = {"Muon": torch.bfloat16}

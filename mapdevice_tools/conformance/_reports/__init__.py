@@ -1,0 +1,1 @@
+"""Turns results into a verdict, and writes it for people and for programs."""

@@ -1,0 +1,62 @@
+"""What the command prints."""
+
+from collections import Counter
+
+from mapdevice_tools.conformance._records import CHECKS, STATUSES, Report, Result, Settings
+from mapdevice_tools.conformance._reports.text import details, printable, share
+from mapdevice_tools.conformance._reports.verdict import KINDS, Verdict
+
+_MOST_LISTED = 20
+
+
+def render_failure(result: Result, settings: Settings) -> str:
+    # Not indented, so that the program can be pasted as it is.
+    return f"{result.status.upper()}: {result.case}\n{details(result, settings)}\n"
+
+
+def render_summary(report: Report, verdict: Verdict) -> str:
+    settings = report.settings
+    samples = f"at most {settings.samples} samples a case" if settings.samples else "all samples"
+    lines = [f"{settings.device} on PyTorch {report.torch}, {samples}, seed {settings.seed}", ""]
+    lines += _table(report)
+    for kind, score in verdict.scores(report).items():
+        lines += [
+            "",
+            f"{KINDS[kind].capitalize()} that pass",
+            f"  every check that the CPU passes: {share(score.match_cpu, score.pairs)}",
+            f"  every check:                     {share(score.pass_all, score.pairs)}",
+        ]
+        if score.in_baseline:
+            kept = share(score.still_pass, score.in_baseline)
+            lines.append(f"  of those that the baseline does: {kept}")
+
+    scope = " on these samples" if settings.samples else ""
+    lines += _listing(
+        f"Expected to fail, but passing{scope}",
+        [f"{entry.pattern} ({entry.place})" for entry in verdict.now_passing(report)],
+        most=None,
+    )
+    lines += _listing("Fixed since the baseline", list(map(str, verdict.fixed(report))))
+    blamed = [f"{r.case}: {r.status}" for r in report.results if verdict.counts_against(r)]
+    lines += _listing("Regressions" if verdict.baseline else "Unexpected failures", blamed)
+
+    failures = sum(result.failed for result in report.results)
+    expected = sum(verdict.reason(result) is not None for result in report.results)
+    counts = f"{len(report.results):,} cases, {failures:,} failures, {expected:,} of them expected"
+    lines += ["", f"{'FAILED' if blamed else 'PASSED'}: {counts}."]
+    return printable("\n".join(lines))
+
+
+def _table(report: Report) -> list[str]:
+    counts = Counter((result.case.check, result.status) for result in report.results)
+    checks = [check for check in CHECKS if any(counts[check, status] for status in STATUSES)]
+    rows = [("check", *STATUSES)]
+    rows += [(check, *(f"{counts[check, status]:,}" for status in STATUSES)) for check in checks]
+    return [f"{row[0]:<11}{''.join(f'{cell:>10}' for cell in row[1:])}" for row in rows]
+
+
+def _listing(title: str, items: list[str], most: int | None = _MOST_LISTED) -> list[str]:
+    shown = [f"  {item}" for item in items[:most]]
+    if len(shown) < len(items):
+        shown.append(f"  and {len(items) - len(shown):,} more")
+    return ["", f"{title}:", *shown] if items else []

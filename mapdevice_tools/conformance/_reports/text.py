@@ -1,0 +1,37 @@
+"""The wording that all the reports share."""
+
+from mapdevice_tools.conformance._records import Result, Settings
+
+
+def details(result: Result, settings: Settings) -> str:
+    """What went wrong, with which arguments, and how to see it again."""
+    call = f"\nArguments: {result.call}" if result.call else ""
+    again = f"\n\n{reproduction(result, settings)}" if result.label else ""
+    return printable(f"{result.message}{call}{again}")
+
+
+def reproduction(result: Result, settings: Settings) -> str:
+    """A program that repeats the trial. Module names were checked, and all else is quoted."""
+    lines = []
+    if settings.environment:
+        lines.append(f"import os; os.environ.update({settings.environment!r})")
+    lines += [f"import {module}" for module in settings.imports]
+    arguments = ", ".join(map(repr, (*result.case, result.label)))
+    return "\n".join(
+        [
+            *lines,
+            "from mapdevice_tools.conformance import load_trial",
+            f"trial = load_trial({arguments}, seed={settings.seed})",
+            f"trial.run({settings.device!r})",
+        ]
+    )
+
+
+def share(part: int, whole: int) -> str:
+    """Rounded down, so that only a perfect score reads 100%."""
+    return f"{part:,} of {whole:,} ({10_000 * part // max(whole, 1) / 100:.2f}%)"
+
+
+def printable(text: str) -> str:
+    """Without the control characters that a terminal would obey and XML forbids."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)

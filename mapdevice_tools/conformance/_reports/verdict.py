@@ -1,0 +1,113 @@
+"""Weighs a report against the expected failures and a baseline."""
+
+import fnmatch
+from collections import defaultdict
+from dataclasses import dataclass
+
+from mapdevice_tools.conformance._records import FAILURES, STATUSES, Case, Report, Result
+from mapdevice_tools.conformance._reports.expected import ExpectedFailure
+
+KINDS = {
+    "dense": "dense op and dtype pairs",
+    "sparse": "sparse op and dtype pairs",
+    "module": "module and dtype pairs",
+    "optimizer": "optimizer and dtype pairs",
+    "distribution": "further distribution and dtype pairs",
+}
+# From the device's own work to the most foreign. An op has the last tier among those it reaches.
+TIERS = ("runtime", "kernel", "composite", "library", "host")
+
+
+@dataclass(frozen=True)
+class Score:
+    """Counts of op and dtype pairs."""
+
+    pairs: int
+    pass_all: int  # They pass every check.
+    match_cpu: int  # They pass every check that the CPU passes.
+    in_baseline: int  # They pass every check in the baseline,
+    still_pass: int  # and of those, these fail none now.
+
+
+def pair_statuses(results: list[Result]) -> dict[tuple[str, str], str]:
+    """The worst status of each op and dtype for which a trial ran."""
+    statuses = defaultdict(list)
+    for result in results:
+        if result.status != "skip":
+            statuses[result.case.op, result.case.dtype].append(result.status)
+    return {pair: max(found, key=STATUSES.index) for pair, found in statuses.items()}
+
+
+class Verdict:
+    def __init__(self, expected: list[ExpectedFailure], baseline: Report | None) -> None:
+        self.expected = expected
+        self.baseline = baseline
+        self._before = {result.case: result for result in baseline.results} if baseline else {}
+
+    def reason(self, result: Result) -> str | None:
+        """Why a failure is expected, if it is."""
+        matches = (entry.reason for entry in self.expected if entry.matches(result.case))
+        return next(matches, None) if result.failed else None
+
+    def tolerated(self, result: Result) -> str | None:
+        """Why a failure does not fail the run, if it does not."""
+        if reason := self.reason(result):
+            return f"Expected: {reason}"
+        if not result.failed or self.baseline is None:
+            return None
+        before = self._before.get(result.case)
+        if before is None or before.status == "skip":
+            return "The baseline did not run this case."
+        # A wrong number that has become a crash is worse than it was.
+        is_worse = before.status == "fail" and result.status != "fail"
+        return "It fails in the baseline too." if before.failed and not is_worse else None
+
+    def counts_against(self, result: Result) -> bool:
+        return result.failed and self.tolerated(result) is None
+
+    def now_passing(self, report: Report) -> list[ExpectedFailure]:
+        """The expected failures that were run, and did not happen."""
+        by_op = defaultdict(list)
+        for result in report.results:
+            if result.status != "skip":
+                by_op[result.case.op].append(result)
+
+        def has_stopped(entry: ExpectedFailure) -> bool:
+            ops = fnmatch.filter(by_op, entry.pattern.op)
+            ran = [result for op in ops for result in by_op[op] if entry.matches(result.case)]
+            return bool(ran) and not any(result.failed for result in ran)
+
+        return list(filter(has_stopped, self.expected))
+
+    def fixed(self, report: Report) -> list[Case]:
+        """The cases that fail in the baseline and pass now."""
+        failed = {case for case, result in self._before.items() if result.failed}
+        return [r.case for r in report.results if r.case in failed and r.status == "pass"]
+
+    def scores(self, report: Report) -> dict[str, Score]:
+        now = pair_statuses(report.results)
+        before = pair_statuses(
+            [self._before[r.case] for r in report.results if r.case in self._before]
+        )
+        scores = {}
+        for kind in KINDS:
+            statuses = {pair: s for pair, s in now.items() if report.kinds[pair[0]] == kind}
+            sound = {pair for pair, status in statuses.items() if status not in FAILURES}
+            passed_before = {pair for pair in statuses if before.get(pair) == "pass"}
+            if statuses:
+                scores[kind] = Score(
+                    pairs=len(statuses),
+                    pass_all=list(statuses.values()).count("pass"),
+                    match_cpu=len(sound),
+                    in_baseline=len(passed_before),
+                    still_pass=len(passed_before & sound),
+                )
+        return scores
+
+
+def tiers_by_op(report: Report) -> dict[str, dict[str, str]]:
+    """For each op, the ATen ops that it reached and their tiers."""
+    reached: dict[str, dict[str, str]] = defaultdict(dict)
+    for result in report.results:
+        reached[result.case.op] |= result.tiers
+    return reached
