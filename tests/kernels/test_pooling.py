@@ -55,6 +55,10 @@ def test_memory_format_and_threads(name, layout, set_threads):
     check_same_bits(set_threads, function, image(*shape, layout=layout))
 
 
+def test_a_volume_without_a_batch_stays_channels_last():
+    check_strides(lambda x: max_pool3d(x[0], 2), image(1, *VOLUME[1:], layout="channels_last"))
+
+
 @pytest.mark.parametrize("layout", LAYOUTS[:2])
 def test_max_with_ties_infinities_and_nan(layout):
     x = image(*SMALL, layout=layout).detach().round()

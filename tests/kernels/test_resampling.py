@@ -13,7 +13,7 @@ from images import (
     check_strides,
     image,
 )
-from support import FLOATS, check_against_cpu
+from support import FLOATS, assert_same, check_against_cpu
 
 SHAPES = {1: (2, 3, 13), 2: (2, 5, 9, 12), 3: (2, 4, 5, 6, 7)}
 SIZES = [
@@ -89,6 +89,21 @@ def test_pad(mode, dims, padding, layout, dtype):
 @pytest.mark.parametrize("mode", ["reflect", "replicate"])
 def test_pad_without_a_batch(mode, dtype):
     check_against_float64(partial(F.pad, pad=(3, 1, 2, 2), mode=mode), image(3, 6, 7, dtype=dtype))
+
+
+@pytest.mark.parametrize("dims", [2, 3])
+@pytest.mark.parametrize("mode", ["reflect", "replicate"])
+def test_pad_keeps_channels_last(mode, dims):
+    x = image(*SHAPES[dims], layout="channels_last")
+    check_strides(partial(F.pad, pad=[1, 2] * dims, mode=mode), x)
+
+
+def test_pad_keeps_the_strides_of_out():
+    x, out = image(*SHAPES[2], layout="channels_last").detach(), torch.empty(2, 5, 11, 14)
+    expected = F.pad(x, [1] * 4, "replicate")
+    out = torch.ops.aten.replication_pad2d(x.to("mapdev"), [1] * 4, out=out.to("mapdev"))
+    assert out.is_contiguous()
+    assert_same(out, expected)
 
 
 def test_empty_batch():

@@ -16,15 +16,6 @@ inline at::DimVector with_extent(const Tensor& image, IntArrayRef extent) {
   return sizes;
 }
 
-// An uninitialised image in the memory format of `like`.
-inline Tensor allocate_image(const Tensor& like, IntArrayRef extent, ScalarType dtype) {
-  return allocate(with_extent(like, extent), dtype, like.suggest_memory_format());
-}
-
-inline Tensor allocate_gradient(const Tensor& image) {
-  return allocate(image.sizes(), image.scalar_type(), image.suggest_memory_format());
-}
-
 inline void check_image(const char* name, const Tensor& image, int dims) {
   TORCH_CHECK(image.dim() == dims + 1 || image.dim() == dims + 2, "Expected ", dims + 1, "D or ",
               dims + 2, "D (batch mode) tensor for ", name, ", but got ", image.sizes());

@@ -37,15 +37,24 @@ Remap padding_args(Remap::Rule rule, IntArrayRef padding, bool backward) {
   return args;
 }
 
+// The meta functions ask for contiguous results, and the CPU then gives them the input's format. An
+// `out=` tensor, to which the caller has a reference too, keeps its strides.
+const Tensor& in_format_of(const Tensor& input, const Tensor& result) {
+  if (result.use_count() == 1) {
+    result.unsafeGetTensorImpl()->empty_tensor_restride(input.suggest_memory_format());
+  }
+  return result;
+}
+
 void pad(Remap::Rule rule, const Tensor& input, IntArrayRef padding, const Tensor& out) {
-  map_image(padding_args(rule, padding, false), out, input);
+  map_image(padding_args(rule, padding, false), in_format_of(input, out), input);
 }
 
 Tensor pad_backward(Remap::Rule rule, int dims, const Tensor& grad_output, const Tensor& input,
                     IntArrayRef padding, const Tensor& grad_input) {
   check_operand("grad_output", grad_output, padded_sizes(rule, dims, input, padding),
                 input.scalar_type());
-  map_image(padding_args(rule, padding, true), grad_input, grad_output);
+  map_image(padding_args(rule, padding, true), in_format_of(input, grad_input), grad_output);
   return grad_input;
 }
 
@@ -56,8 +65,7 @@ void reflection_pad1d(const Tensor& self, IntArrayRef padding, const Tensor& out
 }
 
 Tensor reflection_pad2d(const Tensor& self, IntArrayRef padding) {
-  const Tensor out = allocate(padded_sizes(Reflect, 2, self, padding), self.scalar_type(),
-                              self.suggest_memory_format());
+  const Tensor out = allocate(padded_sizes(Reflect, 2, self, padding), self.scalar_type());
   pad(Reflect, self, padding, out);
   return out;
 }
@@ -85,7 +93,8 @@ void reflection_pad1d_backward(const Tensor& grad_output, const Tensor& self, In
 
 Tensor reflection_pad2d_backward(const Tensor& grad_output, const Tensor& self,
                                  IntArrayRef padding) {
-  return pad_backward(Reflect, 2, grad_output, self, padding, allocate_gradient(self));
+  return pad_backward(Reflect, 2, grad_output, self, padding,
+                      allocate(self.sizes(), self.scalar_type()));
 }
 
 void reflection_pad3d_backward(const Tensor& grad_output, const Tensor& self, IntArrayRef padding,
@@ -100,12 +109,14 @@ void replication_pad1d_backward(const Tensor& grad_output, const Tensor& self, I
 
 Tensor replication_pad2d_backward(const Tensor& grad_output, const Tensor& self,
                                   IntArrayRef padding) {
-  return pad_backward(Replicate, 2, grad_output, self, padding, allocate_gradient(self));
+  return pad_backward(Replicate, 2, grad_output, self, padding,
+                      allocate(self.sizes(), self.scalar_type()));
 }
 
 Tensor replication_pad3d_backward(const Tensor& grad_output, const Tensor& self,
                                   IntArrayRef padding) {
-  return pad_backward(Replicate, 3, grad_output, self, padding, allocate_gradient(self));
+  return pad_backward(Replicate, 3, grad_output, self, padding,
+                      allocate(self.sizes(), self.scalar_type()));
 }
 
 }  // namespace mapdev::ops

@@ -48,6 +48,16 @@ void check_gradient(int dims, const Tensor& grad_output, const Tensor& input) {
   check_operand("grad_output", grad_output, with_extent(input, extent), input.scalar_type());
 }
 
+// In the memory format of `like`, whose channels may come last even without a batch dimension.
+Tensor allocate_volume(const Tensor& like, IntArrayRef extent, ScalarType dtype) {
+  using enum at::MemoryFormat;
+  const at::DimVector sizes = with_extent(like, extent);
+  if (like.dim() == 5) return allocate(sizes, dtype, like.suggest_memory_format());
+  const Tensor batch = like.unsqueeze(0);
+  if (like.is_contiguous() || !batch.is_contiguous(ChannelsLast3d)) return allocate(sizes, dtype);
+  return allocate(with_extent(batch, extent), dtype, ChannelsLast3d).squeeze_(0);
+}
+
 void check_maxima(const Tensor& input, const Tensor& out, const Tensor& indices) {
   for (const Tensor& written : {out, indices}) {
     at::assert_no_internal_overlap(written);
@@ -164,8 +174,8 @@ std::tuple<Tensor, Tensor> max_pool3d_with_indices(const Tensor& self, IntArrayR
                                                    IntArrayRef dilation, bool ceil_mode) {
   const Pooling pooling = fixed_windows(3, kernel_size, stride, padding, dilation);
   const at::DimVector extent = pooled_extent(pooling, self, ceil_mode);
-  const Tensor out = allocate_image(self, extent, self.scalar_type());
-  const Tensor indices = allocate_image(self, extent, at::kLong);
+  const Tensor out = allocate_volume(self, extent, self.scalar_type());
+  const Tensor indices = allocate_volume(self, extent, at::kLong);
   max_pool(pooling, self, out, indices);
   return {out, indices};
 }
@@ -177,7 +187,8 @@ Tensor max_pool3d_with_indices_backward(const Tensor& grad_output, const Tensor&
   const Pooling pooling = fixed_windows(3, kernel_size, stride, padding, dilation);
   check_operand("grad_output", grad_output,
                 with_extent(self, pooled_extent(pooling, self, ceil_mode)), self.scalar_type());
-  const Tensor grad_input = allocate_gradient(self);
+  const Tensor grad_input =
+      allocate_volume(self, self.sizes().slice(self.dim() - 3), self.scalar_type());
   max_pool_backward(3, grad_output, indices, grad_input);
   return grad_input;
 }
