@@ -1,25 +1,25 @@
 version: 1
 ops:
   # Arithmetic
-  - {op: add.Tensor, tier: kernel, kernel: Add, dtypes: all}
-  - {op: sub.Tensor, tier: kernel, kernel: Sub, dtypes: all}
+  - {op: add.Tensor, tier: kernel, kernel: Add, dtypes: [standard, complex32]}
+  - {op: sub.Tensor, tier: kernel, kernel: Sub, dtypes: [numeric, complex32]}
   - {op: mul.Tensor, tier: kernel, kernel: Mul, dtypes: all}
   - {op: rsub.Tensor, tier: composite, reuse: true}
   - {op: div.Tensor, tier: kernel, kernel: Div, dtypes: [floating, complex]}
   - {op: reciprocal, tier: kernel, kernel: Reciprocal, dtypes: [floating, complex]}
-  - {op: neg, tier: kernel, kernel: Neg, dtypes: all}
-  - {op: abs.out, tier: kernel, kernel: Abs, dtypes: all, reuse: true}
-  - {op: [sign, sgn], tier: kernel, kernel: Sign, dtypes: all}
-  - {op: addcmul, tier: kernel, kernel: Addcmul, dtypes: numeric, reuse: true}
+  - {op: neg, tier: kernel, kernel: Neg, dtypes: [numeric, complex32]}
+  - {op: abs.out, tier: kernel, kernel: Abs, dtypes: [numeric, complex32, float8], reuse: true}
+  - {op: [sign, sgn], tier: kernel, kernel: Sign, dtypes: [standard, complex32]}
+  - {op: addcmul, tier: kernel, kernel: Addcmul, dtypes: [numeric, complex32], reuse: true}
   - {op: addcdiv, tier: kernel, kernel: Addcdiv, dtypes: [floating, complex], reuse: true}
   - {op: lerp.Tensor, tier: kernel, kernel: Lerp, dtypes: [floating, complex]}
   - {op: lerp.Scalar, tier: kernel, kernel: LerpScalar, dtypes: [floating, complex], reuse: true}
 
   # Rounding, and division that rounds
-  - {op: floor, tier: kernel, kernel: Floor, dtypes: real}
-  - {op: ceil, tier: kernel, kernel: Ceil, dtypes: real}
-  - {op: trunc, tier: kernel, kernel: Trunc, dtypes: real}
-  - {op: round, tier: kernel, kernel: Round, dtypes: real}
+  - {op: floor, tier: kernel, kernel: Floor, dtypes: [real, unsigned]}
+  - {op: ceil, tier: kernel, kernel: Ceil, dtypes: [real, unsigned]}
+  - {op: trunc, tier: kernel, kernel: Trunc, dtypes: [real, unsigned]}
+  - {op: round, tier: kernel, kernel: Round, dtypes: [real, unsigned]}
   - {op: round.decimals, tier: kernel, kernel: RoundDecimals, dtypes: floating}
   - {op: frac, tier: kernel, kernel: Frac, dtypes: floating}
   - op: div.Tensor_mode
@@ -31,6 +31,12 @@ ops:
   - {op: fmod.Tensor, tier: kernel, kernel: Fmod, dtypes: real}
   - {op: remainder.Tensor, tier: kernel, kernel: Remainder, dtypes: real}
   - {op: remainder.Scalar_Tensor, tier: composite, reuse: true}
+  - {op: gcd, tier: kernel, kernel: Gcd, dtypes: integral}
+  - {op: lcm, tier: kernel, kernel: Lcm, dtypes: integral}
+
+  # The parts of a floating-point number. PyTorch's own ldexp reaches Ldexp through a stub.
+  - {op: frexp.Tensor_out, tier: kernel, kernel: [Frexp, Ldexp], dtypes: floating, reuse: true}
+  - {op: nextafter, tier: kernel, kernel: Nextafter, dtypes: floating}
 
   # Powers, exponentials and logarithms
   - {op: pow.Tensor_Tensor, tier: kernel, kernel: Pow, dtypes: numeric}
@@ -52,9 +58,53 @@ ops:
   - {op: erfc, tier: kernel, kernel: Erfc, dtypes: floating}
   - {op: erfinv, tier: kernel, kernel: Erfinv, dtypes: floating}
   - {op: lgamma, tier: kernel, kernel: Lgamma, dtypes: floating}
-  - {op: digamma, tier: kernel, kernel: Digamma, dtypes: floating}
-  - {op: logit, tier: kernel, kernel: Logit, dtypes: [bool, real], reuse: true}
+  - {op: logit, tier: kernel, kernel: Logit, dtypes: [bool, real, unsigned], reuse: true}
   - {op: logit_backward, tier: kernel, kernel: LogitBackward, dtypes: floating, reuse: true}
+
+  # Special functions
+  - {op: digamma, tier: kernel, kernel: Digamma, dtypes: floating}
+  - {op: polygamma, tier: kernel, kernel: Polygamma, dtypes: floating}
+  - {op: mvlgamma.out, tier: composite, reuse: true}
+  - {op: igamma, tier: kernel, kernel: Igamma, dtypes: floating}
+  - {op: igammac, tier: kernel, kernel: Igammac, dtypes: floating}
+  - {op: special_zeta, tier: kernel, kernel: Zeta, dtypes: floating}
+  - {op: special_erfcx, tier: kernel, kernel: Erfcx, dtypes: floating}
+  - {op: special_log_ndtr, tier: kernel, kernel: LogNdtr, dtypes: floating}
+  - {op: special_ndtri, tier: kernel, kernel: Ndtri, dtypes: floating}
+  - {op: special_entr, tier: kernel, kernel: Entr, dtypes: floating}
+  - {op: special_xlog1py, tier: kernel, kernel: Xlog1py, dtypes: floating}
+  - {op: sinc, tier: kernel, kernel: Sinc, dtypes: [floating, complex]}
+
+  # Bessel functions
+  - {op: special_bessel_j0, tier: kernel, kernel: BesselJ0, dtypes: floating}
+  - {op: special_bessel_j1, tier: kernel, kernel: BesselJ1, dtypes: floating}
+  - {op: special_bessel_y0, tier: kernel, kernel: BesselY0, dtypes: floating}
+  - {op: special_bessel_y1, tier: kernel, kernel: BesselY1, dtypes: floating}
+  - {op: [i0, special_modified_bessel_i0], tier: kernel, kernel: BesselI0, dtypes: floating}
+  - {op: [special_i1, special_modified_bessel_i1], tier: kernel, kernel: BesselI1, dtypes: floating}
+  - {op: special_modified_bessel_k0, tier: kernel, kernel: BesselK0, dtypes: floating}
+  - {op: special_modified_bessel_k1, tier: kernel, kernel: BesselK1, dtypes: floating}
+  - {op: special_i0e, tier: kernel, kernel: ScaledI0, dtypes: floating}
+  - {op: special_i1e, tier: kernel, kernel: ScaledI1, dtypes: floating}
+  - {op: special_scaled_modified_bessel_k0, tier: kernel, kernel: ScaledK0, dtypes: floating}
+  - {op: special_scaled_modified_bessel_k1, tier: kernel, kernel: ScaledK1, dtypes: floating}
+  - {op: special_spherical_bessel_j0, tier: kernel, kernel: SphericalJ0, dtypes: floating}
+  - {op: special_airy_ai, tier: kernel, kernel: AiryAi, dtypes: floating}
+  - {op: kaiser_window.beta, tier: kernel, kernel: KaiserWindow, dtypes: floating}
+
+  # Orthogonal polynomials
+  - {op: special_chebyshev_polynomial_t, tier: kernel, kernel: ChebyshevT, dtypes: floating}
+  - {op: special_chebyshev_polynomial_u, tier: kernel, kernel: ChebyshevU, dtypes: floating}
+  - {op: special_chebyshev_polynomial_v, tier: kernel, kernel: ChebyshevV, dtypes: floating}
+  - {op: special_chebyshev_polynomial_w, tier: kernel, kernel: ChebyshevW, dtypes: floating}
+  - {op: special_shifted_chebyshev_polynomial_t, tier: kernel, kernel: ShiftedT, dtypes: floating}
+  - {op: special_shifted_chebyshev_polynomial_u, tier: kernel, kernel: ShiftedU, dtypes: floating}
+  - {op: special_shifted_chebyshev_polynomial_v, tier: kernel, kernel: ShiftedV, dtypes: floating}
+  - {op: special_shifted_chebyshev_polynomial_w, tier: kernel, kernel: ShiftedW, dtypes: floating}
+  - {op: special_hermite_polynomial_h, tier: kernel, kernel: HermiteH, dtypes: floating}
+  - {op: special_hermite_polynomial_he, tier: kernel, kernel: HermiteHe, dtypes: floating}
+  - {op: special_laguerre_polynomial_l, tier: kernel, kernel: Laguerre, dtypes: floating}
+  - {op: special_legendre_polynomial_p, tier: kernel, kernel: Legendre, dtypes: floating}
 
   # Trigonometry and complex numbers
   - {op: sin, tier: kernel, kernel: Sin, dtypes: [floating, complex]}
@@ -71,8 +121,8 @@ ops:
   - {op: atanh, tier: kernel, kernel: Atanh, dtypes: [floating, complex]}
   - {op: atan2, tier: kernel, kernel: Atan2, dtypes: floating}
   - {op: hypot, tier: kernel, kernel: Hypot, dtypes: floating}
-  - {op: angle, tier: kernel, kernel: Angle, dtypes: standard, reuse: true}
-  - {op: conj_physical.out, tier: kernel, kernel: Conj, dtypes: all}
+  - {op: angle, tier: kernel, kernel: Angle, dtypes: [standard, unsigned], reuse: true}
+  - {op: conj_physical.out, tier: kernel, kernel: Conj, dtypes: [standard, complex32]}
   - {op: complex.out, tier: composite, reuse: true}
   - {op: polar.out, tier: kernel, kernel: Polar, dtypes: floating, reuse: true}
 
@@ -84,9 +134,9 @@ ops:
   - {op: [gt.Tensor, gt.Scalar], tier: kernel, kernel: Gt, dtypes: [bool, real]}
   - {op: [ge.Tensor, ge.Scalar], tier: kernel, kernel: Ge, dtypes: [bool, real]}
   - {op: isnan, tier: kernel, kernel: IsNan, dtypes: all, result: bool}
-  - {op: isposinf, tier: kernel, kernel: IsPosInf, dtypes: [bool, real]}
-  - {op: isneginf, tier: kernel, kernel: IsNegInf, dtypes: [bool, real]}
-  - {op: signbit, tier: kernel, kernel: Signbit, dtypes: [bool, real]}
+  - {op: isposinf, tier: kernel, kernel: IsPosInf, dtypes: [bool, real, unsigned]}
+  - {op: isneginf, tier: kernel, kernel: IsNegInf, dtypes: [bool, real, unsigned]}
+  - {op: signbit, tier: kernel, kernel: Signbit, dtypes: [bool, real, unsigned]}
 
   # Logical and bitwise operators
   - {op: logical_not, tier: kernel, kernel: LogicalNot, dtypes: standard, result: bool}
@@ -97,27 +147,27 @@ ops:
   - op: bitwise_and.Tensor
     tier: kernel
     kernel: BitwiseAnd
-    dtypes: [bool, integral]
+    dtypes: [bool, integral, unsigned]
     reuse: true
   - op: bitwise_or.Tensor
     tier: kernel
     kernel: BitwiseOr
-    dtypes: [bool, integral]
+    dtypes: [bool, integral, unsigned]
     reuse: true
   - op: bitwise_xor.Tensor
     tier: kernel
     kernel: BitwiseXor
-    dtypes: [bool, integral]
+    dtypes: [bool, integral, unsigned]
     reuse: true
   - op: [bitwise_left_shift.Tensor, __lshift__.Tensor, __lshift__.Scalar]
     tier: kernel
     kernel: ShiftLeft
-    dtypes: integral
+    dtypes: [bool, integral]
     reuse: true
   - op: [bitwise_right_shift.Tensor, __rshift__.Tensor, __rshift__.Scalar]
     tier: kernel
     kernel: ShiftRight
-    dtypes: integral
+    dtypes: [bool, integral]
     reuse: true
 
   # Choices, extrema and clamps
@@ -137,11 +187,16 @@ ops:
     reuse: true
   - {op: clamp_min, tier: kernel, kernel: ClampMin, dtypes: real, reuse: true}
   - {op: clamp_max, tier: kernel, kernel: ClampMax, dtypes: real, reuse: true}
+  - {op: heaviside, tier: kernel, kernel: Heaviside, dtypes: [bool, real]}
   - {op: copysign.Tensor, tier: kernel, kernel: Copysign, dtypes: floating}
-  - {op: nan_to_num.out, tier: kernel, kernel: NanToNum, dtypes: standard, reuse: true}
+  - {op: nan_to_num.out, tier: kernel, kernel: NanToNum, dtypes: [standard, unsigned], reuse: true}
 
   # Activations
   - {op: relu, tier: kernel, kernel: Relu, dtypes: real}
+  - op: [_add_relu.Tensor, _add_relu.Scalar]
+    tier: kernel
+    kernel: [Add, ClampScalar]
+    dtypes: real
   - op: [threshold, threshold_backward]
     tier: kernel
     kernel: Threshold
@@ -173,6 +228,8 @@ ops:
   - {op: log_sigmoid_backward, tier: kernel, kernel: LogSigmoidBackward, dtypes: floating}
   - {op: glu, tier: kernel, kernel: Glu, dtypes: floating}
   - {op: glu_backward, tier: kernel, kernel: GluBackward, dtypes: floating}
+  - {op: glu_jvp, tier: kernel, kernel: GluJvp, dtypes: floating, reuse: true}
+  - {op: glu_backward_jvp, tier: composite, reuse: true}
   - {op: gelu, tier: kernel, kernel: [Gelu, GeluTanh], dtypes: floating}
   - {op: gelu_backward, tier: kernel, kernel: [GeluBackward, GeluTanhBackward], dtypes: floating}
   - {op: softplus, tier: kernel, kernel: Softplus, dtypes: floating}
@@ -184,7 +241,7 @@ ops:
 
   # Pointwise losses
   - {op: mse_loss, tier: kernel, kernel: Mse, dtypes: floating, reuse: true}
-  - {op: mse_loss_backward, tier: kernel, kernel: MseBackward, dtypes: floating, reuse: true}
+  - {op: mse_loss_backward, tier: kernel, kernel: MseBackward, dtypes: real, reuse: true}
   - {op: smooth_l1_loss, tier: kernel, kernel: SmoothL1, dtypes: floating, reuse: true}
   - op: smooth_l1_loss_backward.grad_input
     tier: kernel
@@ -202,8 +259,3 @@ ops:
     tier: kernel
     kernel: BinaryCrossEntropyBackward
     dtypes: floating
-
-  # Composite ops that would otherwise get in ahead of the fallback, and fail
-  - op: [kaiser_window, kaiser_window.periodic, kaiser_window.beta]
-    tier: host
-    reason: It needs a Bessel function that has no kernel.

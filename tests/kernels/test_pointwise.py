@@ -92,6 +92,31 @@ def test_unary_on_complex_numbers(function, dtype):
     check_against_cpu(function, *leaves(1, dtype))
 
 
+def complex_grid(values, dtype):
+    return torch.complex(*all_pairs(values, dtype.to_real()))
+
+
+def assert_parts_match_cpu(function, *inputs):
+    """Each part is compared alone, because one NaN part would hide a mistake in the other."""
+
+    def apply(*inputs):
+        return torch.view_as_real(function(*inputs).to(inputs[0].dtype))
+
+    check_against_cpu(apply, *inputs, rtol=1e-5, atol=1e-5)
+
+
+@dtypes(COMPLEX)
+@cases(named(torch, "abs angle sqrt exp log log2 log10 sin cos tan asin acos atan sinh cosh tanh"))
+def test_complex_branch_cuts_and_infinities(function, dtype):
+    values = [0.0, -0.0, 0.5, 1, -1, 2, -2, 1e20, INF, -INF, NAN]
+    assert_parts_match_cpu(function, complex_grid(values, dtype))
+
+
+def test_complex_logaddexp_of_infinities():
+    z = complex_grid([0, 1, INF, -INF, NAN], torch.complex64)
+    assert_parts_match_cpu(torch.logaddexp, z, z[:, None])
+
+
 @dtypes(COMPLEX)
 def test_complex_ops_that_have_no_gradient(dtype):
     check_against_cpu(F.silu, sample(9, dtype=dtype))
@@ -252,6 +277,33 @@ def test_glu_and_prelu(dim):
     check_against_cpu(lambda x, slopes: (F.glu(x, dim), F.prelu(x, slopes)), x, slopes)
 
 
+@pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")
+def test_glu_in_forward_mode():
+    def apply(x, tangent):
+        gradient = torch.func.grad(lambda x: F.glu(x).square().sum())
+        return torch.func.jvp(F.glu, (x,), (tangent,)), torch.func.jvp(gradient, (x,), (tangent,))
+
+    check_against_cpu(apply, sample(3, 38), sample(3, 38, seed=1))
+
+
+@dtypes([torch.float32, torch.int8])
+def test_add_relu(dtype):
+    def apply(a, b):
+        ops = torch.ops.aten
+        results = ops._add_relu(a, b, alpha=2), ops._add_relu(a, 3, 2)
+        out = ops._add_relu(a, b, out=a.new_empty(0))
+        return results, out, ops._add_relu_(a.clone(), b), ops._add_relu_(b.clone(), -1)
+
+    values = [0, 5, -9, 100] + ([INF] if dtype.is_floating_point else [])
+    check_against_cpu(apply, *all_pairs(values, dtype))
+
+
+@dtypes([*FLOATS, torch.int16, torch.bool])
+def test_heaviside(dtype):
+    values = [0.0, -0.0, 1, -2] + ([INF, NAN] if dtype.is_floating_point else [])
+    check_against_cpu(torch.heaviside, *(t.to(dtype) for t in all_pairs(values, torch.float32)))
+
+
 @dtypes([*FLOATS, *INTEGERS, *COMPLEX, torch.bool])
 def test_where_and_masked_fill(dtype):
     def apply(mask, a, b):
@@ -340,6 +392,9 @@ REJECTED = {
     "negative integer power": lambda x: x.int() ** -1,
     "subtracted booleans": lambda x: x.bool() - x.bool(),
     "bits of floats": lambda x: x & x,
+    "shift by a float": lambda x: x.int() << x,
+    "negative order": lambda x: x.polygamma(-1),
+    "exponent of another dtype": lambda x: torch.frexp(x, out=(x.clone(), x.clone())),
     "ordered complex numbers": lambda x: x.cfloat() < 0,
     "floored complex numbers": lambda x: x.cfloat().div(2, rounding_mode="floor"),
     "narrowing in place": lambda x: x.int().mul_(0.5),

@@ -76,6 +76,15 @@ struct GluBackward {
   }
 };
 
+// The tangent of the result `y`, from those of the two halves.
+struct GluJvp {
+  template <class V>
+  V operator()(V y, V logit, V x_tangent, V logit_tangent) const {
+    const V gate = sigmoid(logit);
+    return x_tangent * gate + y * logit_tangent * (1 - gate);
+  }
+};
+
 template <class V>
 struct StandardNormal {
   V cdf, density;

@@ -19,10 +19,21 @@ struct Neg {
   }
 };
 
+// hypot() is slow, and is needed only where the squares leave the range of a double.
+template <Complex T>
+RealOf<T> magnitude(T z) {
+  const double real = z.real(), imag = z.imag(), norm = real * real + imag * imag;
+  return norm > 1e-290 && norm < kInfinity<double> ? std::sqrt(norm) : std::abs(z);
+}
+
 struct Abs {
   template <class V>
   V operator()(V x) const {
-    return abs(x);
+    if constexpr (ComplexVec<V>) {
+      return magnitude(x[0]);
+    } else {
+      return abs(x);
+    }
   }
 };
 
@@ -30,7 +41,7 @@ struct Sign {
   template <class V>
   V operator()(V x) const {
     if constexpr (ComplexVec<V>) {
-      return where(x == 0, 0, x[0] / std::abs(x[0]));
+      return where(x == 0, 0, x[0] / magnitude(x[0]));
     } else {
       return where(x > 0, 1, where(x < 0, -1, 0));
     }

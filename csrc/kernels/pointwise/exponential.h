@@ -1,4 +1,4 @@
-// Powers, roots, exponentials and logarithms, and the special functions that are in daily use.
+// Powers, roots, exponentials and logarithms.
 #pragma once
 
 #include <numbers>
@@ -93,7 +93,12 @@ struct Log {
 struct Log2 {
   template <class V>
   V operator()(V x) const {
-    return log2(x);
+    if constexpr (ComplexVec<V>) {
+      // A real divisor, so that an infinite real part leaves the imaginary one alone.
+      return std::log(x[0]) / std::numbers::ln2_v<RealOf<typename V::Element>>;
+    } else {
+      return log2(x);
+    }
   }
 };
 
@@ -126,6 +131,7 @@ struct Logaddexp {
   }
   template <Complex T>
   T operator()(T a, T b) const {
+    if (a != a || b != b) return {kNaN<RealOf<T>>, kNaN<RealOf<T>>};
     if (a.real() < b.real()) std::swap(a, b);
     if (a.real() != b.real() || std::isfinite(a.real())) return a + std::log1p(std::exp(b - a));
     return a.real() < 0 ? b : std::log(std::exp(a) + std::exp(b));
@@ -158,68 +164,6 @@ struct LogitBackward {
   V operator()(V grad, V x) const {
     const V low = std::max(eps, 0.0), outside = eps < 0 ? kNaN<double> : 0;
     return where((x < low) | (x > 1 - low), outside, grad / (x * (1 - x)));
-  }
-};
-
-struct Erf {
-  template <class V>
-  V operator()(V x) const {
-    return erf(x);
-  }
-};
-
-struct Erfc {
-  template <class V>
-  V operator()(V x) const {
-    return erfc(x);
-  }
-};
-
-struct Erfinv {
-  // Winitzki's closed form gives two digits, and each step of Halley's method triples them.
-  template <class T>
-  Vec<T> operator()(Vec<T> y) const {
-    using V = Vec<T>;
-    constexpr double kShape = 0.147;
-    const V a = abs(y), w = log1p(-a * a);
-    const V t = 2 / (std::numbers::pi * kShape) + w * 0.5;
-    V x = sqrt(sqrt(t * t - w / kShape) - t);
-    for (int step = 0; step < (std::same_as<T, float> ? 2 : 3); ++step) {
-      const V excess = where(a < 0.5, erf(x) - a, (1 - a) - erfc(x));
-      const V newton = excess * exp(x * x) / (2 * std::numbers::inv_sqrtpi);
-      x = x - newton / (1 + x * newton);
-    }
-    return copysign(where(a == 1, kInfinity<T>, x), y);
-  }
-};
-
-struct Lgamma {
-  template <class V>
-  V operator()(V x) const {
-    return lgamma(x);
-  }
-};
-
-// The derivative of lgamma.
-struct Digamma {
-  template <std::floating_point T>
-  T operator()(T argument) const {
-    using std::numbers::pi;
-    double x = argument, sum = 0;
-    if (x == 0) return -1 / x;
-    if (x < 0) {
-      if (x == std::trunc(x)) return kNaN<T>;
-      sum = -pi / std::tan(pi * (x - std::round(x)));
-      x = 1 - x;
-    }
-    // The asymptotic series is good to double precision from 10 upward.
-    for (; x < 10; ++x) sum -= 1 / x;
-    double series = 0;
-    for (const double term :
-         {1 / 12., -691 / 32760., 1 / 132., -1 / 240., 1 / 252., -1 / 120., 1 / 12.}) {
-      series = (series + term) / (x * x);
-    }
-    return sum + std::log(x) - 0.5 / x - series;
   }
 };
 

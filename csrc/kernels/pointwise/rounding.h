@@ -1,6 +1,7 @@
-// Rounding to whole numbers, and the divisions that round.
+// Rounding to whole numbers, the divisions that round, and common divisors.
 #pragma once
 
+#include <numeric>
 #include <stdexcept>
 
 #include "kernels/engine/math.h"
@@ -153,6 +154,23 @@ struct DivFloor {
   template <Complex T>
   T operator()(T, T) const {
     unsupported(kDType<T>);
+  }
+};
+
+struct Gcd {
+  // Unsigned, because the lowest integer has no absolute value.
+  template <std::integral T>
+  T operator()(T a, T b) const {
+    using Unsigned = std::make_unsigned_t<T>;
+    return std::gcd(Unsigned(a < 0 ? -a : a), Unsigned(b < 0 ? -b : b));
+  }
+};
+
+struct Lcm {
+  template <std::integral T>
+  T operator()(T a, T b) const {
+    const T multiple = a == 0 ? 0 : a / Gcd()(a, b) * b;
+    return multiple < 0 ? -multiple : multiple;
   }
 };
 

@@ -76,6 +76,13 @@ struct ClampScalar {
   }
 };
 
+struct Heaviside {
+  template <class V>
+  V operator()(V x, V at_zero) const {
+    return where(x == 0, at_zero, where(x > 0, 1, 0));
+  }
+};
+
 struct Copysign {
   template <class V>
   V operator()(V magnitude, V sign) const {

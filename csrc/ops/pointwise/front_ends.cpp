@@ -2,9 +2,11 @@
 // specific to a device or makes copies that the engine has no need of.
 #include <ATen/ExpandUtils.h>
 #include <ATen/MemoryOverlap.h>
+#include <ATen/ScalarOps.h>
 #include <ATen/core/Reduction.h>
 #include <ATen/native/Gelu.h>
 #include <ATen/ops/empty_like.h>
+#include <ATen/ops/kaiser_window_native.h>
 #include <ATen/ops/result_type.h>
 
 #include "ops/pointwise/functor.h"
@@ -67,6 +69,18 @@ void fill_masked(const Tensor& out, const Tensor& self, const Tensor& mask, cons
                                {writes(out), reads(mask), reads(value), reads(self)});
 }
 
+// Two passes, because a narrow integer must wrap before it is clamped.
+Tensor add_and_rectify(const Tensor& out, const Tensor& self, const Tensor& other,
+                       const at::Scalar& alpha) {
+  const auto iter = pointwise_iterator(Result::Promoted, out, {self, other});
+  const ScalarType dtype = iter.common_dtype();
+  const at::Scalar largest = largest_finite(dtype);
+  launch_pointwise<struct Add>(iter, {scalar_as(dtype, alpha)});
+  launch_functor<struct ClampScalar>(dtype, {writes(iter.output()), reads(iter.output())},
+                                     {0, largest});
+  return iter.output();
+}
+
 // For the ops that ignore dimensions of size 1 and promote nothing. The result is like `inputs[0]`.
 template <class Functor>
 Tensor apply_squeezed(at::TensorList inputs, at::ArrayRef<at::Scalar> scalars = {}) {
@@ -92,6 +106,47 @@ void add(TensorIteratorBase& iter, const Tensor&, const Tensor&, const at::Scala
 void sub(TensorIteratorBase& iter, const Tensor&, const Tensor&, const at::Scalar& alpha,
          const Tensor&) {
   launch_pointwise<struct Sub>(iter, {scalar_as(iter.common_dtype(), alpha)});
+}
+
+Tensor _add_relu(const Tensor& self, const Tensor& other, const at::Scalar& alpha) {
+  return add_and_rectify(Tensor(), self, other, alpha);
+}
+
+Tensor _add_relu(const Tensor& self, const at::Scalar& other, const at::Scalar& alpha) {
+  return add_and_rectify(Tensor(), self, at::native::wrapped_scalar_tensor(other), alpha);
+}
+
+Tensor& _add_relu_(Tensor& self, const Tensor& other, const at::Scalar& alpha) {
+  add_and_rectify(self, self, other, alpha);
+  return self;
+}
+
+Tensor& _add_relu_(Tensor& self, const at::Scalar& other, const at::Scalar& alpha) {
+  return ops::_add_relu_(self, at::native::wrapped_scalar_tensor(other), alpha);
+}
+
+Tensor& _add_relu_out(const Tensor& self, const Tensor& other, const at::Scalar& alpha,
+                      Tensor& out) {
+  add_and_rectify(out, self, other, alpha);
+  return out;
+}
+
+void nextafter(TensorIteratorBase& iter, const Tensor&, const Tensor&, const Tensor&) {
+  const ScalarType dtype = iter.common_dtype();
+  launch_pointwise<struct Nextafter>(iter, {dtype == at::kHalf, dtype == at::kBFloat16});
+}
+
+// uint64 is computed as int64, in which half of its values would look negative.
+void signbit(TensorIteratorBase& iter, const Tensor& self, const Tensor& out) {
+  if (self.scalar_type() == at::kUInt64) return void(out.zero_());
+  launch_pointwise<struct Signbit>(iter);
+}
+
+// Every overload ends in this function of PyTorch's, which calls a stub.
+Tensor kaiser_window(int64_t length, bool periodic, double beta, std::optional<ScalarType> dtype,
+                     std::optional<at::Layout> layout, std::optional<at::Device> device,
+                     std::optional<bool> pin_memory) {
+  return at::native::kaiser_window(length, periodic, beta, dtype, layout, device, pin_memory);
 }
 
 Tensor where(const Tensor& condition, const Tensor& self, const Tensor& other) {

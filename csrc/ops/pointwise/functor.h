@@ -15,6 +15,12 @@ inline at::Scalar scalar_as(ScalarType dtype, const at::Scalar& value) {
                         at::kBool, at::kHalf, at::kBFloat16, at::kComplexHalf);
 }
 
+inline at::Scalar largest_finite(ScalarType dtype) {
+  return AT_DISPATCH_ALL_TYPES_AND2(at::kHalf, at::kBFloat16, dtype, "largest_finite", [] {
+    return at::Scalar(std::numeric_limits<scalar_t>::max());
+  });
+}
+
 // A number as an operand. The launch copies it, and it must live until then.
 inline Operand by_value(const double& number) {
   return {.bytes = reinterpret_cast<std::byte*>(const_cast<double*>(&number)),

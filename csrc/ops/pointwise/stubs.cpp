@@ -13,6 +13,7 @@
 #include <ATen/ops/real.h>
 
 #include "ops/pointwise/functor.h"
+#include "ops/support/wrapper.h"
 
 namespace mapdev::ops {
 namespace {
@@ -69,6 +70,14 @@ void bitwise_stub(TensorIteratorBase& iter, Scalars... scalars) {
   launch_functor<Functor>(at::kInt, words, {scalars...});
 }
 
+// The operators' generated check sees only their first tensor, and not what the count promotes it
+// to.
+template <class Functor>
+void shift_stub(TensorIteratorBase& iter) {
+  check_dtype("shift", iter.common_dtype(), kIntegral);
+  launch_pointwise<Functor>(iter);
+}
+
 void invert_bits(TensorIteratorBase& iter) {
   const int bool_bits = packs_into_words(iter) ? 0x01010101 : 1;
   bitwise_stub<struct BitwiseNot>(iter, iter.common_dtype() == at::kBool ? bool_bits : -1);
@@ -83,11 +92,26 @@ void raise_to_scalar(TensorIteratorBase& iter, const at::Scalar& exponent) {
 
 void replace_non_finite(TensorIteratorBase& iter, std::optional<double> nan,
                         std::optional<double> above, std::optional<double> below) {
-  const double largest = AT_DISPATCH_FLOATING_TYPES_AND2(
-      at::kHalf, at::kBFloat16, c10::toRealValueType(iter.dtype()), "nan_to_num",
-      [] { return static_cast<double>(std::numeric_limits<scalar_t>::max()); });
+  const double largest = largest_finite(c10::toRealValueType(iter.dtype())).toDouble();
   launch_pointwise<struct NanToNum>(
       iter, {nan.value_or(0), above.value_or(largest), below.value_or(-largest)});
+}
+
+void split_exponent(TensorIteratorBase& iter) {
+  launch_functor<struct Frexp>(
+      iter.input_dtype(), {writes(iter.output(0)), writes(iter.output(1)), reads(iter.input())});
+}
+
+// The half types could not hold every exponent that matters, so nothing is rounded to them.
+void scale_by_exponent(TensorIteratorBase& iter) {
+  check_dtype("ldexp", iter.dtype(), kFloating);
+  launch_functor<struct Ldexp>(at::toOpMathType(iter.dtype()),
+                               {writes(iter.output()), reads(iter.input(0)), reads(iter.input(1))});
+}
+
+void shape_kaiser_window(TensorIteratorBase& iter, int64_t length, double beta) {
+  check_dtype("kaiser_window", iter.dtype(), kFloating);
+  launch_pointwise<struct KaiserWindow>(iter, {(length - 1) / 2.0, beta});
 }
 
 void from_parts(at::TensorIterator& iter) {
@@ -118,6 +142,9 @@ REGISTER_PRIVATEUSE1_DISPATCH(lerp_kernel_scalar_weight, &stub<struct LerpScalar
 REGISTER_PRIVATEUSE1_DISPATCH(pow_tensor_scalar_stub, &raise_to_scalar)
 REGISTER_PRIVATEUSE1_DISPATCH(logit_stub, &stub<struct Logit>)
 REGISTER_PRIVATEUSE1_DISPATCH(logit_backward_stub, &stub<struct LogitBackward>)
+REGISTER_PRIVATEUSE1_DISPATCH(frexp_stub, &split_exponent)
+REGISTER_PRIVATEUSE1_DISPATCH(ldexp_stub, &scale_by_exponent)
+REGISTER_PRIVATEUSE1_DISPATCH(kaiser_window_stub, &shape_kaiser_window)
 
 REGISTER_PRIVATEUSE1_DISPATCH(angle_stub, &stub<struct Angle>)
 REGISTER_PRIVATEUSE1_DISPATCH(complex_stub, &from_parts)
@@ -127,8 +154,8 @@ REGISTER_PRIVATEUSE1_DISPATCH(bitwise_not_stub, &invert_bits)
 REGISTER_PRIVATEUSE1_DISPATCH(bitwise_and_stub, &bitwise_stub<struct BitwiseAnd>)
 REGISTER_PRIVATEUSE1_DISPATCH(bitwise_or_stub, &bitwise_stub<struct BitwiseOr>)
 REGISTER_PRIVATEUSE1_DISPATCH(bitwise_xor_stub, &bitwise_stub<struct BitwiseXor>)
-REGISTER_PRIVATEUSE1_DISPATCH(lshift_stub, &stub<struct ShiftLeft>)
-REGISTER_PRIVATEUSE1_DISPATCH(rshift_stub, &stub<struct ShiftRight>)
+REGISTER_PRIVATEUSE1_DISPATCH(lshift_stub, &shift_stub<struct ShiftLeft>)
+REGISTER_PRIVATEUSE1_DISPATCH(rshift_stub, &shift_stub<struct ShiftRight>)
 
 REGISTER_PRIVATEUSE1_DISPATCH(maximum_stub, &stub<struct Maximum>)
 REGISTER_PRIVATEUSE1_DISPATCH(minimum_stub, &stub<struct Minimum>)
@@ -140,6 +167,7 @@ REGISTER_PRIVATEUSE1_DISPATCH(nan_to_num_stub, &replace_non_finite)
 
 REGISTER_PRIVATEUSE1_DISPATCH(threshold_stub, &stub<struct Threshold>)
 REGISTER_PRIVATEUSE1_DISPATCH(prelu_backward_stub, &stub<struct PreluBackward>)
+REGISTER_PRIVATEUSE1_DISPATCH(glu_jvp_stub, &stub<struct GluJvp>)
 REGISTER_PRIVATEUSE1_DISPATCH(hardshrink_stub, &rounding_stub<struct Hardshrink>)
 REGISTER_PRIVATEUSE1_DISPATCH(shrink_backward_stub, &rounding_stub<struct ShrinkBackward>)
 
