@@ -217,7 +217,7 @@ def test_polynomial_edges(name, dtype):
 
 def test_gradients():
     def apply(x, y):
-        unary = "i0 i0e i1 i1e erfcx log_ndtr ndtri entr digamma sinc".split()
+        unary = ["i0", "i0e", "i1", "i1e", "erfcx", "log_ndtr", "ndtri", "entr", "digamma", "sinc"]
         binary = special.xlog1py(x, y), special.zeta(2.5, y), torch.igamma(x.detach(), y)
         gammas = torch.polygamma(2, x), torch.mvlgamma(y + 1, 3)
         return [getattr(special, name)(x) for name in unary], binary, gammas

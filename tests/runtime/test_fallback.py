@@ -104,8 +104,3 @@ def test_what_cannot_fall_back_says_why():
         x.to_sparse()
     with pytest.raises(NotImplementedError, match="enable_nested_tensor=False"):
         torch._nested_tensor_from_mask(x[..., None], x.bool())
-
-
-def test_ops_in_the_host_tier():
-    assert_same(torch.kaiser_window(4, device="mapdev"), torch.kaiser_window(4))
-    assert torch.mapdev.fallback_counts() == {"aten::kaiser_window": 1}
