@@ -18,7 +18,11 @@ ops:
     kernel: Uniform
     dtypes: [floating, complex, complex32]
     reuse: true
-  - {op: [normal_, normal.Tensor_float], tier: kernel, kernel: Normal, dtypes: all, reuse: true}
+  - op: [normal_, normal.Tensor_float]
+    tier: kernel
+    kernel: Normal
+    dtypes: [floating, complex, complex32]
+    reuse: true
   - op: [normal.float_Tensor, normal.Tensor_Tensor]
     tier: kernel
     kernel: Normal
@@ -32,7 +36,7 @@ ops:
   - op: [random_, random_.to, random_.from]
     tier: kernel
     kernel: RandomIntegers
-    dtypes: all
+    dtypes: [bool, real, unsigned]
     reuse: true
   - op: [bernoulli.out, bernoulli_.float, bernoulli_.Tensor]
     tier: kernel

@@ -111,9 +111,9 @@ def test_parameters_must_agree():
         torch._standard_gamma_grad(doubles(1, 2), doubles(1, 2, 3))
 
 
-@mpmath.workdps(60)
+@mpmath.workdps(80)
 def exact_slope(x, alpha, beta=None):
-    """Differentiate the distribution function, as a hypergeometric series, in 60 digits."""
+    """Differentiate the distribution function, as a hypergeometric series, in 80 digits."""
     x, alpha = mpmath.mpf(x), mpmath.mpf(alpha)
 
     def density(a):
@@ -142,7 +142,7 @@ def check_slopes(function, points, reference, dtype):
 def test_the_gradient_of_a_gamma_sample(dtype):
     points = [
         (alpha, x)
-        for alpha in (1e-3, 0.3, 1, 2, 8.5, 99, 100, 250)
+        for alpha in (1e-12, 0.3, 1, 2, 8.5, 99, 100, 250)
         for x in (1e-20, 0.9, alpha + 1.01, *(alpha * r for r in (0.59, 0.61, 1, 1.39, 1.41)))
     ]
     check_slopes(torch._standard_gamma_grad, points, lambda a, x: exact_slope(x, a), dtype)

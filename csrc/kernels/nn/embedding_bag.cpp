@@ -13,7 +13,7 @@ namespace {
 using namespace nn;
 
 [[noreturn]] void reject_index(const char* name, int64_t index, int64_t size) {
-  throw std::out_of_range(std::string("embedding_bag: ") + name + " " + std::to_string(index) +
+  throw std::out_of_range(std::string(name) + " " + std::to_string(index) +
                           " is out of range [0, " + std::to_string(size) + ")");
 }
 
@@ -61,7 +61,8 @@ class Table {
         prefetched_(std::min(width_ * matrix.item_size, kMostPrefetched)),
         is_plain_(matrix.dtype == kDType<T> && matrix.stride(1) == 1),
         last_(last),
-        buffer_(kGroup * width_) {}
+        buffer_(kGroup * width_),
+        winners_(width_) {}
 
   void sum(Terms<T> terms, T divisor, T* out) const {
     std::fill_n(out, width_, T(0));
@@ -90,12 +91,11 @@ class Table {
   // Sums only the elements that `winner` won, and each of them once.
   void sum_won(Terms<T> terms, const Flat& all_winners, int64_t winner, T* __restrict out) const {
     const int64_t width = width_;
-    const Scratch<int64_t> buffer(width);
     std::fill_n(out, width, T(0));
     for (const Term<T>& term : terms) {
       if (&term != terms.data() && term.row == (&term)[-1].row) continue;
       const T* const x = row(term);
-      const int64_t* const winners = all_winners.read(term.row * width, width, buffer.data());
+      const int64_t* const winners = all_winners.read(term.row * width, width, winners_.data());
       for (int64_t i = 0; i < width; ++i) {
         const T value = x[i];
         out[i] += winners[i] == winner ? value : 0;
@@ -142,6 +142,7 @@ class Table {
   const bool is_plain_;
   const Term<T>* const last_;
   const Scratch<T> buffer_;
+  const Scratch<int64_t> winners_;
 };
 
 // The grain for `rows` of a result that share `terms` between them.

@@ -78,16 +78,19 @@ struct BetaSample {
     const Dual a{where(is_lower, alpha, beta), where(is_lower, 1, 0)};
     const Dual b{where(is_lower, beta, alpha), where(is_lower, 0, 1)};
     const Dual lead = a * w + b * -z + 1;
-    const V score = log_x + digamma_step(alpha, beta);
-    // The result is a difference, which loses as many digits as a concentration is small.
-    const V tolerance = minimum(minimum(alpha, beta), 1) * precision;
+    // The fraction has a factor of a. Were it left in, its derivative would cancel against that of
+    // the rest, which is `score`, and take all the digits of a small alpha with it.
+    const V score =
+        log_x + digamma_step(alpha + 1, beta) + where(is_lower, -1, beta / alpha) / (alpha + beta);
+    // The result is still a difference, which loses as many digits as beta is small.
+    const V tolerance = minimum(beta, 1) * precision;
 
-    Dual below = inverse(a + 1), fraction = a * lead * below, term{-1}, ratio{0};
+    Dual below = inverse(a + 1), fraction = lead * below, term{-1}, ratio{0};
     for (int m = 1; m <= kMostTerms && any(wanted); ++m) {
       const Dual above = inverse(a + (2 * m + 1)), shared = (b + -m) * (z * m) * below;
-      const Dual numerator = shared * ((a + (m - 1)) * below) * ((a + b + (m - 1)) * z);
+      const Dual numerator = shared * ((a + b + (m - 1)) * z * below);
       const Dual denominator = shared + (a + m) * above * (lead + (1 + w) * m) + m;
-      const Dual carried = m == 1 ? numerator : numerator * ratio;
+      const Dual carried = m == 1 ? numerator : numerator * (a + (m - 1)) * ratio;
       ratio = inverse(m == 1 ? denominator : denominator + carried);
       term = term * carried * ratio * -1;
       term = {where(wanted, term.value, 0), where(wanted, term.slope, 0)};
@@ -96,7 +99,7 @@ struct BetaSample {
       wanted = wanted & (abs(term.slope) + abs(score * term.value) >
                          tolerance * (abs(fraction.slope) + abs(score * fraction.value)));
     }
-    const V h = (score - fraction.slope / fraction.value) / fraction.value;
+    const V h = (score - fraction.slope / fraction.value) / (a.value * fraction.value);
     return where(is_lower, -h, h);
   }
 

@@ -1,6 +1,5 @@
 // Random ops. Most keep the front end that the CPU and CUDA share, which checks the parameters and
-// calls one of the stubs registered at the end of this file. Each launch takes one counter's
-// offset.
+// calls one of the stubs registered at the end of this file. Each launch takes one counter value.
 #include "kernels/random/random.h"
 
 #include <ATen/MemoryOverlap.h>
@@ -35,16 +34,12 @@ int exact_bits(ScalarType dtype) {
   }
 }
 
-void check_real(const char* op, ScalarType dtype) {
-  TORCH_CHECK_NOT_IMPLEMENTED(!at::isComplexType(dtype) && !at::isFloat8Type(dtype), '"', op,
-                              "\" not implemented for '", dtype, "'");
-}
-
 void uniform(TensorIteratorBase& iter, double from, double to, Generator generator) {
   launch(kernels::Uniform{reserve_philox(generator), from, to}, {filled(iter)});
 }
 
 void normal(const TensorBase& self, double mean, double deviation, Generator generator) {
+  // The dtype that was checked is that of a parameter, which an `out=` tensor need not share.
   TORCH_CHECK_NOT_IMPLEMENTED(self.is_floating_point(), "\"normal\" not implemented for '",
                               self.scalar_type(), "'");
   at::assert_no_internal_overlap(self);
@@ -78,7 +73,6 @@ void integers(TensorIteratorBase& iter, uint64_t range, int64_t from, Generator 
 
 // From 0 to the end of the run of whole numbers that the dtype holds.
 void natural_numbers(TensorIteratorBase& iter, Generator generator) {
-  check_real("random_", iter.dtype());
   const int bits = exact_bits(iter.dtype());
   const uint64_t range = bits == 64 ? 0 : (uint64_t{1} << bits) + at::isFloatingType(iter.dtype());
   integers(iter, range, 0, std::move(generator));
