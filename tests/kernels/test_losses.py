@@ -112,6 +112,13 @@ def test_ctc_loss_has_a_finite_gradient_for_a_masked_class():
     assert_same(gradient(*map(to_device, inputs), -math.inf), gradient(*inputs, -1e3))
 
 
+def test_ctc_loss_ignores_a_nan_that_no_path_crosses():
+    log_probs = sample(4, 1, 4).log_softmax(2)
+    log_probs[0, 0, 2] = log_probs[1, 0, 1] = math.nan
+    inputs = log_probs, torch.tensor([[1, 2, 2]])
+    check_against_cpu(lambda *args: F.ctc_loss(*args, [4], [3]), *inputs)
+
+
 def test_same_bits_for_any_thread_count(set_threads):
     def losses(x, y, logits, targets):
         hinges = F.multi_margin_loss(x, y[:, 0].abs(), 2), F.multilabel_margin_loss(x, y)

@@ -228,6 +228,13 @@ def test_weight_norm(shape, dim, dtype):
     check_against_float64(lambda v, g: torch._weight_norm(v, g, dim), v, g)
 
 
+@pytest.mark.parametrize("shape", [(4, 3), (2, 3, 40)])
+def test_an_infinite_input_makes_the_running_mean_infinite(shape):
+    x = sample(*shape)
+    x[0, 1] = math.inf
+    check_against_cpu(lambda *args: F.batch_norm(*args, training=True), x, *running(3))
+
+
 def test_batch_norm_under_the_names_that_compiled_graphs_use():
     def forms(x, weight, bias, mean, var):
         return (

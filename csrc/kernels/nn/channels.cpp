@@ -18,6 +18,12 @@ constexpr int64_t kRowsAtOnce = 8;
 // of the piece's own mean, so one pass finds the variance and cancels at most three bits.
 constexpr int64_t kPilotShare = 8;
 
+// Differences from an infinite centre would turn an infinite mean into NaN.
+template <class T>
+T finite_or_zero(T centre) {
+  return std::isfinite(centre) ? centre : 0;
+}
+
 // `Dy` is a pointer, or nullptr_t in the forward pass, so that no loop tests for it.
 template <class Dy>
 constexpr bool kHasGradient = std::is_pointer_v<Dy>;
@@ -188,11 +194,12 @@ void Channels<T>::moments(int64_t sample, Moments* results) const {
     if (interleaved_) {
       sum_interleaved<T>(piece.x, nullptr, pilot, channels, piece.x, sums.from(at));
       for (int64_t c = 0; c < channels; ++c) {
-        centres[at + c] = piece.x[c] + sums.plain[at + c] / pilot;
+        centres[at + c] = finite_or_zero(piece.x[c] + sums.plain[at + c] / pilot);
       }
       sum_interleaved<T>(piece.x, nullptr, piece.length, channels, centres + at, sums.from(at));
     } else {
-      centres[at] = mean_of(piece.x, std::min(round_up(pilot, Vec<T>::kLanes), piece.length));
+      centres[at] =
+          finite_or_zero(mean_of(piece.x, std::min(round_up(pilot, Vec<T>::kLanes), piece.length)));
       sums.set(at, sum_plane<T>(piece.x, nullptr, piece.length, centres[at]));
     }
   });

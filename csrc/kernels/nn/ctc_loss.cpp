@@ -66,7 +66,8 @@ class Lattice {
     for (int64_t t = 0; t < steps_; ++t) {
       T* const alpha = alpha_ + t * alpha_pitch_;
       spread(+1, alpha);
-      emit(frame(t), alpha);
+      // A path starts at the first blank or the first label.
+      emit(frame(t), alpha, t == 0 ? std::min<int64_t>(states_, 2) : states_);
       std::copy_n(paths_ + 0, states_, alpha);
     }
   }
@@ -93,7 +94,7 @@ class Lattice {
       }
       const T *const log_probs = frame(t), *const alpha = alpha_ + t * alpha_pitch_;
       spread(-1, beta);
-      emit(log_probs, beta);
+      emit(log_probs, beta, states_);
       for_each_vec<T>(classes_, [&](int64_t i, int64_t count) {
         (exp(V::load(log_probs + i, count)) * scale).store(gradient + i, count);
       });
@@ -117,14 +118,15 @@ class Lattice {
   void spread(int direction, T* entering) const {
     const T *const paths = paths_, *const skips = skips_ + (1 - direction);
     for (int64_t s = 0; s < states_; s += V::kLanes) {
-      const V skipping = V::load(paths + s - 2 * direction) + V::load(skips + s);
+      const V skipping =
+          where(V::load(skips + s) == 0, V::load(paths + s - 2 * direction), -kInfinity<T>);
       log_sum_exp(V::load(paths + s), V::load(paths + s - direction), skipping)
           .store(entering + s, states_ - s);
     }
   }
 
-  void emit(const T* log_probs, const T* entering) const {
-    for (int64_t s = 0; s < states_; ++s) paths_[s] = entering[s] + log_probs[labels_[s]];
+  void emit(const T* log_probs, const T* entering, int64_t states) const {
+    for (int64_t s = 0; s < states; ++s) paths_[s] = entering[s] + log_probs[labels_[s]];
   }
 
   const Flat log_probs_;
