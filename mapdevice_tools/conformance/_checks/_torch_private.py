@@ -47,7 +47,7 @@ class DispatchRecorder(TorchDispatchMode):
     )
 
     def __init__(self, device_type: str) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.device_type = device_type
         self.has_kernel: dict[str, bool] = {}
 

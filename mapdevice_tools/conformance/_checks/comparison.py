@@ -165,8 +165,9 @@ class Comparison(Trial):
 
         def wide(name: str, like: Tensor) -> Tensor | None:
             tensor = wide_values().get(name)
-            is_wider = isinstance(tensor, Tensor) and tensor.dtype != like.dtype
-            return tensor if is_wider and tensor.shape == like.shape else None
+            if isinstance(tensor, Tensor) and tensor.shape == like.shape:
+                return None if tensor.dtype == like.dtype else tensor
+            return None
 
         ours, imprecise = values(actual), []
         for name, cpus in values(expected).items():

@@ -91,11 +91,6 @@ class OpChecks:
         return _derive(trial, name, poisoned)
 
     def out(self) -> Iterator[Trial]:
-        makers: dict[str, Callable[[Tensor], Tensor]] = {
-            "dense": partial(variants.guarded, step=1),
-            "strided": partial(variants.guarded, step=2),
-            "resized": lambda like: like.new_empty(0),
-        }
         for trial, _ in self._samples("out"):
             try:
                 result = trial.observe("cpu").result
@@ -103,8 +98,8 @@ class OpChecks:
                 continue  # The "values" check reports it.
             if not all(isinstance(t, Tensor) and t.layout == torch.strided for t in leaves(result)):
                 continue
-            for name, make in makers.items():
-                out = map_leaves(make, result)
+            for name, step in {"dense": 1, "strided": 2, "resized": None}.items():
+                out = map_leaves(partial(_make_out, step), result)
                 yield replace(
                     trial,
                     label=f"{trial.label}/{name}",
@@ -193,6 +188,13 @@ def _derive(
     if any(changes):
         label = f"{trial.label}/{name}"
         yield replace(trial, label=label, args=args, kwargs=kwargs, cpu_error=cpu_error)
+
+
+def _make_out(step: int | None, like: Tensor) -> Tensor:
+    # An op may resize an empty tensor, so that gets no guard to grow into.
+    if step and like.numel():
+        return variants.guarded(like, step)
+    return like.new_empty(like.shape if step else 0)
 
 
 def _call_with_out(op: OpInfo, *args: Any, out: Any, **kwargs: Any) -> Any:

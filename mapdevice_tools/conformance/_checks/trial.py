@@ -43,9 +43,8 @@ class Trial(ABC):
 
 def synchronize(device: str) -> None:
     """Wait for the device, so that a late error or crash falls on the trial that caused it."""
-    module = getattr(torch, torch.device(device).type, None)
-    if hasattr(module, "synchronize"):
-        module.synchronize()
+    if wait := getattr(getattr(torch, torch.device(device).type, None), "synchronize", None):
+        wait()
 
 
 def explain(error: BaseException) -> str:

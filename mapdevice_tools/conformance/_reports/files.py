@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from mapdevice_tools.conformance._records import CHECKS, STATUSES, Report
+from mapdevice_tools.conformance._records import CHECKS, Report
 from mapdevice_tools.conformance._reports.text import details, printable, share
 from mapdevice_tools.conformance._reports.verdict import KINDS, TIERS, Verdict, tiers_by_op
 
@@ -89,7 +89,6 @@ def _render_page(report: Report, verdict: Verdict) -> str:
         "torch": report.torch,
         "settings": asdict(report.settings),
         "checks": CHECKS,
-        "statuses": STATUSES,
         "tiers": TIERS,
         "scores": [
             [KINDS[kind], share(score.match_cpu, score.pairs), share(score.pass_all, score.pairs)]

@@ -18,17 +18,7 @@ def render_summary(report: Report, verdict: Verdict) -> str:
     settings = report.settings
     samples = f"at most {settings.samples} samples a case" if settings.samples else "all samples"
     lines = [f"{settings.device} on PyTorch {report.torch}, {samples}, seed {settings.seed}", ""]
-    lines += _table(report)
-    for kind, score in verdict.scores(report).items():
-        lines += [
-            "",
-            f"{KINDS[kind].capitalize()} that pass",
-            f"  every check that the CPU passes: {share(score.match_cpu, score.pairs)}",
-            f"  every check:                     {share(score.pass_all, score.pairs)}",
-        ]
-        if score.in_baseline:
-            kept = share(score.still_pass, score.in_baseline)
-            lines.append(f"  of those that the baseline does: {kept}")
+    lines += [*_status_table(report), "", *_score_table(report, verdict)]
 
     scope = " on these samples" if settings.samples else ""
     lines += _listing(
@@ -47,12 +37,24 @@ def render_summary(report: Report, verdict: Verdict) -> str:
     return printable("\n".join(lines))
 
 
-def _table(report: Report) -> list[str]:
+def _status_table(report: Report) -> list[str]:
     counts = Counter((result.case.check, result.status) for result in report.results)
     checks = [check for check in CHECKS if any(counts[check, status] for status in STATUSES)]
-    rows = [("check", *STATUSES)]
-    rows += [(check, *(f"{counts[check, status]:,}" for status in STATUSES)) for check in checks]
-    return [f"{row[0]:<11}{''.join(f'{cell:>10}' for cell in row[1:])}" for row in rows]
+    rows = [[check, *(f"{counts[check, status]:,}" for status in STATUSES)] for check in checks]
+    return _aligned([["Cases", *STATUSES], *rows])
+
+
+def _score_table(report: Report, verdict: Verdict) -> list[str]:
+    rows = [["Pairs with a dtype", "pass what the CPU does", "pass every check", "of the baseline's"]]
+    for kind, score in verdict.scores(report).items():
+        shares = [share(score.match_cpu, score.pairs), share(score.pass_all, score.pairs)]
+        rows.append([KINDS[kind], *shares, share(score.still_pass, score.in_baseline)])
+    return _aligned(rows if verdict.baseline else [row[:-1] for row in rows])
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return ["   ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows]
 
 
 def _listing(title: str, items: list[str], most: int | None = _MOST_LISTED) -> list[str]:

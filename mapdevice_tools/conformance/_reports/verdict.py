@@ -8,11 +8,11 @@ from mapdevice_tools.conformance._records import FAILURES, STATUSES, Case, Repor
 from mapdevice_tools.conformance._reports.expected import ExpectedFailure
 
 KINDS = {
-    "dense": "dense op and dtype pairs",
-    "sparse": "sparse op and dtype pairs",
-    "module": "module and dtype pairs",
-    "optimizer": "optimizer and dtype pairs",
-    "distribution": "further distribution and dtype pairs",
+    "dense": "Dense ops",
+    "sparse": "Sparse ops",
+    "module": "Modules",
+    "optimizer": "Optimizers",
+    "distribution": "Other distributions",
 }
 # From the device's own work to the most foreign. An op has the last tier among those it reaches.
 TIERS = ("runtime", "kernel", "composite", "library", "host")

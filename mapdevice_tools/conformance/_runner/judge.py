@@ -19,7 +19,7 @@ from mapdevice_tools.conformance._checks.trial import (
 from mapdevice_tools.conformance._records import STATUSES, Case, Catalogue, Result, Settings
 
 TRACED_TRIALS = 3  # Of each case. Tracing is slow, and samples mostly reach the same ops.
-TRACED_CHECKS = ("values", "gradients", "random", "modules", "optimizers")
+TRACED_CHECKS = ("values", "gradients", "modules", "optimizers")
 
 
 class Judge:
@@ -55,7 +55,7 @@ class Judge:
                 self.announce(trial.label)
                 self._run_trial(trial, result)
                 if result.trials <= TRACED_TRIALS and case.check in TRACED_CHECKS:
-                    result.tiers |= trace_tiers(trial, self.device)
+                    self._trace(trial, result)
                 if result.failed:
                     break
                 self.announce("")
@@ -75,6 +75,13 @@ class Judge:
             result.status = status
             if message:
                 result.label, result.call, result.message = trial.label, str(trial), message
+
+    def _trace(self, trial: Trial, result: Result) -> None:
+        tiers = trace_tiers(trial, self.device)
+        # An op's tier is that of its forward pass, unless its backward pass leaves the device.
+        if result.case.check == "gradients":
+            tiers = {name: tier for name, tier in tiers.items() if tier == "host"}
+        result.tiers |= tiers
 
     def control(self, case: Case, label: str) -> str:
         """Repeat on the CPU a trial that killed a worker, and describe it if that returns."""

@@ -1,0 +1,119 @@
+"""Baselines, expected failures, resuming, other devices and bad arguments."""
+
+import json
+
+import pytest
+
+from conformance_runs import FAULTY, conformance
+from mapdevice_tools import cli
+
+SMALL = ("--dtype", "float32", "--jobs", "1")
+
+
+def test_a_baseline_tolerates_old_failures_only(faulty_run, tmp_path):
+    def compare(baseline):
+        (tmp_path / "baseline.json").write_text(json.dumps(baseline))
+        options = ["--op", "sinh", "tanh", "add", "--baseline", tmp_path / "baseline.json"]
+        return conformance(tmp_path, *FAULTY, *SMALL, *options)
+
+    same = compare(faulty_run.report)
+    assert (same.status, same.results["sinh float32 layouts"]["status"]) == (0, "fail")
+
+    baseline = faulty_run.report
+    for result in baseline["results"]:
+        changes = {("tanh", "gradients"): "pass", ("add", "values"): "fail"}
+        result["status"] = changes.get((result["op"], result["check"]), result["status"])
+    worse = compare(baseline)
+    assert worse.status == 1
+    assert "Regressions:\n  tanh float32 gradients: fail\n\n" in worse.stdout
+    assert "Fixed since the baseline:\n  add float32 values\n" in worse.stdout
+
+
+def test_expected_failures_are_tolerated_and_reported_once_they_pass(tmp_path):
+    file = tmp_path / "expected.yaml"
+    file.write_text(
+        "version: 1\nfailures:\n"
+        "  - {op: [sinh, add], check: layouts, reason: It ignores strides.}\n"
+        "  - {op: tanh, dtype: 'float*', reason: Its gradient is off.}\n"
+        "  - {op: tnah, reason: A misprint.}\n"
+    )
+    options = ["--op", "sinh,tanh,add", "--expected-failures", file]
+    run = conformance(tmp_path, *FAULTY, *SMALL, *options)
+    assert run.status == 0
+    assert run.results["sinh float32 layouts"]["expected"] == "It ignores strides."
+    assert f"Expected to fail, but passing:\n  add * layouts ({file}:3)\n\n" in run.stdout
+    assert f"{file}:5: no case matches 'tnah * *'" in run.stderr
+    assert run.report["scores"]["dense"]["match_cpu"] == 1
+
+
+def test_an_interrupted_run_resumes(tmp_path):
+    marker = tmp_path / "marker"
+    marker.touch()
+
+    def run():
+        options = ["--op", "abs", "log2", "--check", "values", "out"]
+        return conformance(tmp_path, *FAULTY, *SMALL, *options, INTERRUPT_WHILE_EXISTS=str(marker))
+
+    assert run().status == 130
+    # A result that differs from the true one shows that its case does not run again.
+    (journal,) = tmp_path.glob("unfinished-*")
+    journal.write_text(journal.read_text().replace('"pass"', '"skip"', 1) + '\n{"op": "lo')
+    resumed = run()
+    assert "resuming after 2 of 4 cases" in resumed.stderr
+    assert [r["status"] for r in resumed.results.values()] == ["skip", "pass", "pass", "pass"]
+    assert (resumed.status, journal.exists()) == (0, False)
+
+
+def test_another_device_is_tested_without_mapdev(tmp_path):
+    (tmp_path / "mapdevice.py").write_text("import os; os.abort()")
+    options = ["--device", "CPU", "--op", "add", "jiterator_unary", "--samples", "2"]
+    search_path = f"{tmp_path}:{cli.__file__}/../.."
+    run = conformance(tmp_path, *options, *SMALL, PYTHONPATH=search_path, PYTHONSAFEPATH="1")
+    assert run.status == 0, run.stderr
+    assert run.results["add float32 values"]["trials"] == 2
+    assert run.results["add float32 values"]["tiers"] == {"aten::add.Tensor": "kernel"}
+    assert run.results["jiterator_unary float32 values"]["status"] == "cpu-fails"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--device", "cpu", "--op", "conv2d"], "Did you mean nn.functional.conv2d"),
+        (["--device", "cpu", "--import", "no_such_vendor"], "No module named 'no_such_vendor'"),
+        (["--device", "abacus"], "cannot test the device 'abacus'"),
+    ],
+)
+def test_a_bad_name_is_refused(tmp_path, arguments, message):
+    run = conformance(tmp_path, *arguments)
+    assert run.status == 1
+    assert message in run.stderr
+    assert "Traceback" not in run.stderr
+
+
+@pytest.mark.parametrize(
+    ("flag", "content", "message"),
+    [
+        ("--baseline", "{", "not a usable conformance report"),
+        ("--baseline", "[]", "not a usable conformance report"),
+        ("--baseline", '{"version": 1}', "it lacks 'results'"),
+        ("--baseline", '{"version": 2}', "it has version 2, and this release reads 1"),
+        ("--expected-failures", "", "is empty"),
+        ("--expected-failures", "failures: [", "not valid YAML"),
+        ("--expected-failures", "version: 2\nfailures: []", ":1: this release reads version 1"),
+        ("--expected-failures", "version: 1\nfailures:\n- op: add", ":3: expected the keys op and"),
+        ("--expected-failures", "version: 1\nfailures:\n- {op: a, reason: ''}", ":3: expected some"),
+        ("--expected-failures", "version: 1\nfailures:\n- {ops: a}", ":3: the key 'ops' is unknown"),
+    ],
+)
+def test_a_bad_file_is_refused_before_any_work(tmp_path, capsys, flag, content, message):
+    (tmp_path / "file").write_text(content)
+    arguments = ["conformance", flag, str(tmp_path / "file"), "--output", str(tmp_path / "out")]
+    assert cli.main(arguments) == 1
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_run_does_not_overwrite_its_baseline(tmp_path, capsys):
+    arguments = ["--output", str(tmp_path), "--baseline", str(tmp_path / "report.json")]
+    assert cli.main(["conformance", *arguments]) == 1
+    assert "would overwrite its baseline" in capsys.readouterr().err

@@ -1,0 +1,69 @@
+"""The HTML report, in a real browser."""
+
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = next(filter(None, map(shutil.which, ["chromium", "google-chrome", "chrome"])), None)
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def page(browser, faulty_run):
+    """The page, which must raise no error and load nothing else."""
+    page, events = browser.new_page(), []
+    page.on("pageerror", lambda error: events.append(error))
+    page.on("request", lambda request: events.append(request.url))
+    address = (faulty_run.folder / "report.html").as_uri()
+    page.goto(address)
+    yield page
+    page.close()
+    assert events == [address]
+
+
+def shown_ops(page):
+    return page.locator("#scroller tbody th").all_inner_texts()
+
+
+def test_the_grid_has_a_cell_for_each_pair(page, faulty_run):
+    pairs = {(result["op"], result["dtype"]) for result in faulty_run.results.values()}
+    assert shown_ops(page) == sorted({op for op, _ in pairs}, key=str.lower)
+    assert page.locator("#scroller button").count() == len(pairs)
+    marks = {"add": "✓", "sinh": "✕", "cosh": "C", "erf": "H"}
+    assert {op: page.get_by_label(f"{op}, float32:").first.inner_text() for op in marks} == marks
+
+
+def test_the_search_and_the_filters(page):
+    page.fill("#search", "SINH")
+    assert shown_ops(page) == ["asinh", "sinh"]
+    page.fill("#search", "addmm")
+    assert shown_ops(page) == ["nn.Linear"]
+    page.fill("#search", "")
+    page.select_option("#status", "crash")
+    assert shown_ops(page) == ["cosh"]
+
+
+@pytest.mark.parametrize(
+    ("tier", "op"), [("runtime", "view"), ("kernel", "add"), ("library", "cholesky")]
+)
+def test_each_op_shows_its_tier(page, tier, op):
+    page.select_option("#tier", tier)
+    assert op in shown_ops(page)
+    assert set(page.locator("td.tier").all_inner_texts()) == {tier}
+
+
+def test_a_cell_opens_its_failure_and_a_message_stays_text(page):
+    page.get_by_label("acos, float32:").click()
+    details = page.locator("#details").inner_text()
+    assert "</script><img src=x" in details
+    assert "load_trial('acos', 'float32', 'values', '0', seed=0)" in details
+    assert page.locator("img").count() == 0
+    assert page.title() == "Conformance of mapdev"
