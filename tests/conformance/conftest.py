@@ -2,11 +2,11 @@ import pytest
 
 from conformance_runs import FAULTY, conformance
 
-FAULTY_OPS = """
-    sinh nn.functional.relu tanh cosh erf asin atan floor expm1 trace exponential cauchy log_normal
-    nn.Hardswish optim.Adagrad acos asinh
-""".split()
-SOUND_OPS = ["add", "view", "cholesky", "uniform", "nn.Linear", "optim.SGD"]
+FAULTY_OPS = (
+    "sinh,nn.functional.relu,tanh,cosh,erf,asin,atan,floor,expm1,trace,exponential,cauchy,"
+    "log_normal,nn.Hardswish,optim.Adagrad,acos,asinh"
+)
+SOUND_OPS = "add,view,cholesky,uniform,nn.Linear,optim.SGD"
 
 
 @pytest.fixture(scope="session")
@@ -14,4 +14,4 @@ def faulty_run(tmp_path_factory):
     """One run over every planted fault, and some ops that have none."""
     options = ["--dtype", "float32", "float16", "--timeout", "8", "--jobs", "2"]
     folder = tmp_path_factory.mktemp("faulty")
-    return conformance(folder, *FAULTY, *options, "--op", *FAULTY_OPS, *SOUND_OPS)
+    return conformance(folder, *FAULTY, *options, "--op", FAULTY_OPS, SOUND_OPS)

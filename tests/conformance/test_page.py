@@ -42,8 +42,8 @@ def test_the_grid_has_a_cell_for_each_pair(page, faulty_run):
 
 
 def test_the_search_and_the_filters(page):
-    page.fill("#search", "SINH")
-    assert shown_ops(page) == ["asinh", "sinh"]
+    page.fill("#search", "TAN")
+    assert shown_ops(page) == ["atan", "tanh"]
     page.fill("#search", "addmm")
     assert shown_ops(page) == ["nn.Linear"]
     page.fill("#search", "")

@@ -10,9 +10,11 @@ from support import run_python
 
 CAUGHT = [
     ("sinh float32 layouts", "fail", "Result 0 is wrong"),
+    ("sinh float32 gradients", "fail", "Result 0 is wrong"),
     ("nn.functional.relu float32 extremes", "fail", "it is 0, where the CPU has nan"),
     ("tanh float32 gradients", "fail", "Result 0 is wrong"),
     ("cosh float32 layouts", "crash", "(?s)Segmentation fault.*crashes_on_strides"),
+    ("cosh float32 gradients", "crash", "Segmentation fault"),
     ("erf float32 extremes", "hang", "no result after 8 seconds"),
     ("asin float32 out", "fail", "writes outside"),
     ("atan float32 values", "fail", "changes tensor argument 0"),
@@ -45,7 +47,7 @@ def test_only_the_faulty_check_is_blamed(faulty_run, op):
     results = {c: r for c, r in faulty_run.results.items() if c.startswith(f"{op} float32 ")}
     blamed = {case for case, result in results.items() if result["status"] != "pass"}
     assert blamed == {case for case, _, _ in CAUGHT if case in results}
-    assert len(results) > 4
+    assert len(results) > len(blamed) + 2
 
 
 @pytest.mark.parametrize("op", ["add", "view", "cholesky", "uniform", "nn.Linear", "optim.SGD"])

@@ -1,0 +1,20 @@
+"""mapdev passes its own conformance command, with the fallback forbidden."""
+
+from conformance_runs import conformance
+from support import ROOT
+
+
+def test_every_op_in_every_dtype(request, tmp_path):
+    """On a seeded sample of each case or, with --full, on all of them."""
+    is_full = request.config.getoption("--full")
+    folder = ROOT / "conformance-report" if is_full else tmp_path
+    run = conformance(folder, "--restart", *([] if is_full else ["--samples", "1"]), timeout=None)
+    assert run.status == 0, f"{run.stdout[-20_000:]}\n{run.stderr[-2_000:]}"
+    assert not [case for case, r in run.results.items() if r["status"] in ("crash", "hang")]
+
+    scores = run.report["scores"]
+    assert scores["dense"]["match_cpu"] >= 0.998 * scores["dense"]["pairs"] > 6000
+    for kind in ("module", "optimizer"):
+        assert scores[kind]["match_cpu"] == scores[kind]["pairs"] > 0
+    if is_full:
+        assert "Expected to fail, but passing" not in run.stdout

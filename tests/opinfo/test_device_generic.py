@@ -1,0 +1,87 @@
+"""PyTorch's own device-generic harness, on mapdev.
+
+Its references are NumPy and finite differences, which share no code with the CPU backend. The
+classes and tests have the names of PyTorch's, so that OpInfo's own skips and tolerances apply.
+"""
+
+import copy
+import random
+
+import pytest
+import torch
+from torch.testing._internal import common_utils
+from torch.testing._internal.common_device_type import instantiate_device_type_tests, ops
+from torch.testing._internal.common_methods_invocations import op_db
+from torch.testing._internal.opinfo.core import ReductionOpInfo, SpectralFuncInfo, UnaryUfuncInfo
+
+DOUBLES = (torch.float64, torch.complex128)
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+class OnSomeSamples:
+    """Runs a seeded sample of each op or, with --full, a dozen."""
+
+    @pytest.fixture(autouse=True)
+    def _sample_limit(self, request):
+        self.limit = 12 if request.config.getoption("--full") else 1
+
+    def thinned(self, op):
+        def some_samples(_, *args, **kwargs):
+            samples = list(op.sample_inputs_func(op, *args, **kwargs))
+            return random.Random(op.full_name).sample(samples, min(self.limit, len(samples)))
+
+        thin = copy.copy(op)
+        thin.sample_inputs_func = some_samples
+        return thin
+
+
+class TestCommon(OnSomeSamples, common_utils.TestCase):
+    exact_dtype = True
+
+    # These three kinds have references with conventions of their own.
+    @ops(
+        [
+            op
+            for op in op_db
+            if op.ref and not isinstance(op, UnaryUfuncInfo | ReductionOpInfo | SpectralFuncInfo)
+        ],
+        allowed_dtypes=(*DOUBLES, torch.int64),
+    )
+    def test_numpy_ref(self, device, dtype, op):
+        with common_utils.set_default_dtype(torch.float64):
+            for sample in self.thinned(op).sample_inputs(device, dtype):
+                self.compare_with_reference(op, op.ref, sample, exact_dtype=dtype in DOUBLES)
+
+
+class TestBwdGradients(OnSomeSamples, common_utils.TestGradients):
+    @ops([op for op in op_db if op.supports_autograd], allowed_dtypes=DOUBLES)
+    def test_fn_grad(self, device, dtype, op):
+        self._skip_helper(op, device, dtype)
+        self._grad_test_helper(device, dtype, self.thinned(op), op.get_op())
+
+    @pytest.mark.slow
+    @ops([op for op in op_db if op.supports_gradgrad], allowed_dtypes=DOUBLES)
+    def test_fn_gradgrad(self, device, dtype, op):
+        self._skip_helper(op, device, dtype)
+        self._check_helper(device, dtype, self.thinned(op), op.get_op(), "bwgrad_bwgrad")
+
+
+class TestFwdGradients(OnSomeSamples, common_utils.TestGradients):
+    @pytest.mark.slow
+    @ops([op for op in op_db if op.supports_forward_ad], allowed_dtypes=DOUBLES)
+    def test_forward_mode_AD(self, device, dtype, op):  # noqa: N802
+        self._skip_helper(op, device, dtype)
+        self._grad_test_helper(
+            device,
+            dtype,
+            self.thinned(op),
+            op.get_op(),
+            check_forward_ad=True,
+            check_backward_ad=False,
+            check_batched_grad=False,
+        )
+
+
+for generic in (TestCommon, TestBwdGradients, TestFwdGradients):
+    instantiate_device_type_tests(generic, globals(), only_for="mapdev")
+del generic
