@@ -47,8 +47,8 @@ def test_the_search_and_the_filters(page):
     page.fill("#search", "addmm")
     assert shown_ops(page) == ["nn.Linear"]
     page.fill("#search", "")
-    page.select_option("#status", "crash")
-    assert shown_ops(page) == ["cosh"]
+    page.select_option("#status", "hang")
+    assert shown_ops(page) == ["erf"]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from support import run_python
 
 CAUGHT = [
     ("sinh float32 layouts", "fail", "Result 0 is wrong"),
-    ("sinh float32 gradients", "fail", "Result 0 is wrong"),
+    ("sinh float32 gradients", "crash", "crashes_on_strides"),  # Its derivative is cosh.
     ("nn.functional.relu float32 extremes", "fail", "it is 0, where the CPU has nan"),
     ("tanh float32 gradients", "fail", "Result 0 is wrong"),
     ("cosh float32 layouts", "crash", "(?s)Segmentation fault.*crashes_on_strides"),

@@ -6,6 +6,7 @@ classes and tests have the names of PyTorch's, so that OpInfo's own skips and to
 
 import copy
 import random
+import unittest
 
 import pytest
 import torch
@@ -18,6 +19,21 @@ DOUBLES = (torch.float64, torch.complex128)
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
+def sound(class_name, test_name, suits):
+    """Leaves out what PyTorch expects to fail on every device, which a few samples may not."""
+
+    def is_known_to_fail(op):
+        decorators = [op.get_decorators(class_name, test_name, "mapdev", d, {}) for d in DOUBLES]
+        return any(unittest.expectedFailure in found for found in decorators)
+
+    return [op for op in op_db if suits(op) and not is_known_to_fail(op)]
+
+
+def has_plain_reference(op):
+    has_conventions = isinstance(op, UnaryUfuncInfo | ReductionOpInfo | SpectralFuncInfo)
+    return op.ref and not has_conventions and op.name != "nn.functional.pdist"  # It needs SciPy.
+
+
 class OnSomeSamples:
     """Runs a seeded sample of each op or, with --full, a dozen."""
 
@@ -28,6 +44,9 @@ class OnSomeSamples:
     def thinned(self, op):
         def some_samples(_, *args, **kwargs):
             samples = list(op.sample_inputs_func(op, *args, **kwargs))
+            for sample in samples:  # The harness conjugates the first of these in place.
+                if type(sample.input) is tuple:
+                    sample.input = list(sample.input)
             return random.Random(op.full_name).sample(samples, min(self.limit, len(samples)))
 
         thin = copy.copy(op)
@@ -38,13 +57,8 @@ class OnSomeSamples:
 class TestCommon(OnSomeSamples, common_utils.TestCase):
     exact_dtype = True
 
-    # These three kinds have references with conventions of their own.
     @ops(
-        [
-            op
-            for op in op_db
-            if op.ref and not isinstance(op, UnaryUfuncInfo | ReductionOpInfo | SpectralFuncInfo)
-        ],
+        sound("TestCommon", "test_numpy_ref", has_plain_reference),
         allowed_dtypes=(*DOUBLES, torch.int64),
     )
     def test_numpy_ref(self, device, dtype, op):
@@ -54,13 +68,19 @@ class TestCommon(OnSomeSamples, common_utils.TestCase):
 
 
 class TestBwdGradients(OnSomeSamples, common_utils.TestGradients):
-    @ops([op for op in op_db if op.supports_autograd], allowed_dtypes=DOUBLES)
+    @ops(
+        sound("TestBwdGradients", "test_fn_grad", lambda op: op.supports_autograd),
+        allowed_dtypes=DOUBLES,
+    )
     def test_fn_grad(self, device, dtype, op):
         self._skip_helper(op, device, dtype)
         self._grad_test_helper(device, dtype, self.thinned(op), op.get_op())
 
     @pytest.mark.slow
-    @ops([op for op in op_db if op.supports_gradgrad], allowed_dtypes=DOUBLES)
+    @ops(
+        sound("TestBwdGradients", "test_fn_gradgrad", lambda op: op.supports_gradgrad),
+        allowed_dtypes=DOUBLES,
+    )
     def test_fn_gradgrad(self, device, dtype, op):
         self._skip_helper(op, device, dtype)
         self._check_helper(device, dtype, self.thinned(op), op.get_op(), "bwgrad_bwgrad")
@@ -68,7 +88,10 @@ class TestBwdGradients(OnSomeSamples, common_utils.TestGradients):
 
 class TestFwdGradients(OnSomeSamples, common_utils.TestGradients):
     @pytest.mark.slow
-    @ops([op for op in op_db if op.supports_forward_ad], allowed_dtypes=DOUBLES)
+    @ops(
+        sound("TestFwdGradients", "test_forward_mode_AD", lambda op: op.supports_forward_ad),
+        allowed_dtypes=DOUBLES,
+    )
     def test_forward_mode_AD(self, device, dtype, op):  # noqa: N802
         self._skip_helper(op, device, dtype)
         self._grad_test_helper(
