@@ -43,6 +43,7 @@ _METADATA = {
         "set_",
         "resize_",
         "empty_like",
+        "new_empty",
     ]
 }
 
