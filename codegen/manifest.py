@@ -2,18 +2,24 @@
 
 import json
 
+from codegen.op_list import DENSE, LAYOUTS
 from codegen.plan import Op
 
 
 def render(ops: list[Op]) -> str:
-    records = {
-        f"aten::{op.name}": {
-            "tier": op.entry.tier,
-            "kernels": [kernel.text for kernel in op.entry.kernels if op.entry.tier == "kernel"],
-            "dtypes": list(op.entry.dtype_names),
-            "waits": op.entry.waits or op.entry.tier == "host",
-            "reason": op.entry.reason,
-        }
-        for op in ops
+    layouts = {
+        name: {f"aten::{op.name}": _record(op) for op in ops if op.entry.layout is layout}
+        for name, layout in LAYOUTS.items()
     }
-    return json.dumps({"version": 1, "ops": records}, indent=1, sort_keys=True) + "\n"
+    manifest = {"version": 1, "ops": layouts.pop(DENSE.name), "layouts": layouts}
+    return json.dumps(manifest, indent=1, sort_keys=True) + "\n"
+
+
+def _record(op: Op) -> dict[str, object]:
+    return {
+        "tier": op.entry.tier,
+        "kernels": [kernel.text for kernel in op.entry.kernels if op.entry.tier == "kernel"],
+        "dtypes": list(op.entry.dtype_names),
+        "waits": op.entry.waits or op.entry.tier == "host",
+        "reason": op.entry.reason,
+    }

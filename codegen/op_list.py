@@ -13,7 +13,7 @@ VERSION = "1"
 TIERS = ("runtime", "kernel", "composite", "library", "host")
 RESULTS = ("promoted", "float", "bool")
 KEYS = (
-    *("op", "tier", "kernel", "dtypes", "result"),
+    *("op", "tier", "kernel", "dtypes", "layouts", "result"),
     *("reuse", "mixes_devices", "waits", "reason", "torch"),
 )
 
@@ -30,6 +30,25 @@ DTYPE_SETS = {
     "numeric": {"integral", "floating", "complex"},
     "standard": {"bool", "integral", "floating", "complex"},
     "all": {"bool", "integral", "floating", "complex", "all"},
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    key_prefix: str  # Before a backend's name, it makes a dispatch key: SparseCsr + CUDA.
+    suffix: str  # After an op's name, it makes the name of our front end.
+
+
+DENSE = Layout("dense", "", "")
+LAYOUTS = {
+    layout.name: layout
+    for layout in [
+        DENSE,
+        Layout("sparse_coo", "Sparse", "_sparse"),
+        Layout("sparse_compressed", "SparseCsr", "_sparse"),
+        Layout("nested", "NestedTensor", "_nested"),
+    ]
 }
 
 
@@ -61,6 +80,8 @@ class Word:
 @dataclass(frozen=True)
 class Entry:
     op: Word
+    layout: Layout
+    suffix: str
     tier: str
     kernels: tuple[Word, ...]
     dtype_names: tuple[str, ...]
@@ -76,7 +97,7 @@ class Entry:
 
 
 def read_op_list(path: Path, torch_version: str) -> list[Entry]:
-    """Return an entry for each op that the file names for this version of PyTorch."""
+    """Return an entry for each op and layout that the file names for this version of PyTorch."""
     reader = _Reader(path.name, torch_version)
     top = reader.mapping(reader.parse(path.read_bytes()), ("version", "ops"), ("version", "ops"))
     version = reader.word(top["version"])
@@ -159,10 +180,14 @@ class _Reader:
             self.at(fields["kernel"]).reject(f"an op in the {tier} tier has no kernel.")
 
         dtypes = self.words(fields.get("dtypes"))
+        layouts = [name.one_of("layout", LAYOUTS) for name in self.words(fields.get("layouts"))]
         result, reason = fields.get("result"), fields.get("reason")
         entries = [
             Entry(
                 op=op,
+                layout=LAYOUTS[layout],
+                # An entry for dense tensors and others has one front end for them all.
+                suffix="" if DENSE.name in layouts else LAYOUTS[layout].suffix,
                 tier=tier,
                 kernels=self.words(fields.get("kernel")),
                 dtype_names=tuple(name.one_of("dtype set", DTYPE_SETS) for name in dtypes),
@@ -173,6 +198,7 @@ class _Reader:
                 reason=self.word(reason).text if reason else None,
             )
             for op in self.words(fields["op"])
+            for layout in layouts or [DENSE.name]
         ]
         verdicts = [self.admits_release(bound) for bound in self.words(fields.get("torch"))]
         return entries if all(verdicts) else []

@@ -7,7 +7,7 @@ from pathlib import Path
 from torchgen.api import cpp
 from torchgen.model import NativeFunction, NativeFunctionsGroup, SchemaKind
 
-from codegen.op_list import Entry, Word
+from codegen.op_list import DENSE, Entry, Layout, Word
 from codegen.schemas import Schemas, load_schemas
 from codegen.sources import Sources
 
@@ -37,16 +37,16 @@ class Op:
 
 def plan_ops(entries: list[Entry], sources: Sources) -> list[Op]:
     schemas = load_schemas()
-    claimed: dict[str, Word] = {}
+    claimed: dict[tuple[str, Layout], Word] = {}
     ops = []
     for entry in entries:
         named = _look_up(entry, schemas)
         _check_kernels(entry, sources)
-        for function in schemas.forms(named):
+        for function in schemas.forms(named, entry.layout):
             name = str(function.func.name)
-            if first := claimed.get(name):
+            if first := claimed.get((name, entry.layout)):
                 entry.op.reject(f"{name} is already decided by {first.text!r} at {first.place}.")
-            claimed[name] = entry.op
+            claimed[name, entry.layout] = entry.op
             ops.append(_plan(entry, function, schemas, sources))
     return ops
 
@@ -59,7 +59,8 @@ def _look_up(entry: Entry, schemas: Schemas) -> NativeFunction:
             entry.op.reject(f"{entry.op.text} needs an overload: {', '.join(overloads)}.")
         entry.op.reject_unknown("op", schemas.functions)
     derives_gradient = function.has_composite_implicit_autograd_kernel
-    if derives_gradient and not schemas.has_backend_kernel(function) and entry.tier != "runtime":
+    has_kernel = schemas.has_backend_kernel(function, entry.layout)
+    if derives_gradient and not has_kernel and entry.tier != "runtime":
         entry.op.reject(
             f"PyTorch builds {entry.op.text} and its gradient from other ops, and a kernel would "
             "remove that gradient. List those ops instead."
@@ -80,24 +81,26 @@ def _check_kernels(entry: Entry, sources: Sources) -> None:
 
 
 def _plan(entry: Entry, f: NativeFunction, schemas: Schemas, sources: Sources) -> Op:
-    structured, group = schemas.structured_group(f), schemas.group(f)
+    structured = schemas.structured_group(f, entry.layout)
     if entry.tier == "host":
         return Op(entry, f, structured, Route.HOST)
-    if entry.reuse:
-        shared = schemas.shared_kernel(f)
-        if shared is None:
-            entry.op.reject(f"the CPU and CUDA share no front end for {f.func.name} to reuse.")
+    if entry.reuse and (shared := schemas.shared_kernel(f, entry.layout)):
         return Op(entry, f, structured, Route.REUSE, shared)
+    # For other layouts PyTorch often shares every form but out=, which then needs a front end.
+    is_dense = entry.layout is DENSE
+    if entry.reuse and is_dense:
+        entry.op.reject(f"the CPU and CUDA share no front end for {f.func.name} to reuse.")
 
     # All forms of a structured op share one front end.
-    name = cpp.name((structured.functional if structured else f).func)
+    name = cpp.name((structured.functional if structured else f).func) + entry.suffix
     if source := sources.front_ends.get(name):
         return Op(entry, f, structured, Route.FRONT_END, name, source)
-    if group and f.func.kind() in (SchemaKind.out, SchemaKind.inplace):
+    group = schemas.group(f)
+    if is_dense and group and f.func.kind() in (SchemaKind.out, SchemaKind.inplace):
         functional = cpp.name(group.functional.func)
         if source := sources.front_ends.get(functional):
             return Op(entry, f, None, Route.DERIVED, functional, source, group.functional)
-    if len(entry.kernels) == 1 and _is_plain_pointwise(f, structured):
+    if is_dense and len(entry.kernels) == 1 and _is_plain_pointwise(f, structured):
         functor = entry.kernels[0].text
         if source := sources.functors.get(functor):
             return Op(entry, f, structured, Route.POINTWISE, functor, source)

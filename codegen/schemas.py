@@ -7,6 +7,8 @@ import torchgen
 from torchgen.gen import get_grouped_native_functions, parse_native_yaml
 from torchgen.model import DispatchKey, NativeFunction, NativeFunctionsGroup
 
+from codegen.op_list import DENSE, Layout
+
 
 class Schemas:
     def __init__(self) -> None:
@@ -25,30 +27,44 @@ class Schemas:
         """The functional, in-place and out= forms of one op."""
         return self._groups.get(f.func.name)
 
-    def structured_group(self, f: NativeFunction) -> NativeFunctionsGroup | None:
-        group = self.group(f)
-        return group if group and (f.structured or f.structured_delegate) else None
+    def structured_group(self, f: NativeFunction, layout: Layout) -> NativeFunctionsGroup | None:
+        is_structured = layout is DENSE and (f.structured or f.structured_delegate)
+        return self.group(f) if is_structured else None
 
-    def forms(self, f: NativeFunction) -> list[NativeFunction]:
+    def forms(self, f: NativeFunction, layout: Layout) -> list[NativeFunction]:
         """`f`, and those of its other forms that PyTorch leaves to each backend."""
         group = self.group(f)
         return [
             form
             for form in (group.functions() if group else [f])
-            if form is f or form.structured_delegate or self.has_backend_kernel(form)
+            if form is f
+            or self.structured_group(form, layout)
+            or self.has_backend_kernel(form, layout)
         ]
 
-    def has_backend_kernel(self, f: NativeFunction) -> bool:
-        return any(self._backends[key].has_kernel(f) for key in (DispatchKey.CPU, DispatchKey.CUDA))
+    def has_backend_kernel(self, f: NativeFunction, layout: Layout) -> bool:
+        return any(self._cpu_and_cuda(f, layout))
 
-    def shared_kernel(self, f: NativeFunction) -> str | None:
+    def shared_kernel(self, f: NativeFunction, layout: Layout) -> str | None:
         """The function in at::native that serves both the CPU and CUDA, if one does."""
-        group = self.structured_group(f)
-        cpu, cuda = (
-            self._backends[key].get_kernel(group.out if group else f)
-            for key in (DispatchKey.CPU, DispatchKey.CUDA)
-        )
-        return cpu.kernel if cpu and cuda and cpu.kernel == cuda.kernel else None
+        group = self.structured_group(f, layout)
+        cpu, cuda = self._cpu_and_cuda(group.out if group else f, layout)
+        return cpu if cpu == cuda else None
+
+    def structured_without_kernel(self, layout: Layout) -> list[str]:
+        """The forms that PyTorch builds on an out= form which the CPU lacks for `layout`."""
+        return [
+            name
+            for name, f in self.functions.items()
+            if f.structured_delegate
+            and not (out := self.functions[str(f.structured_delegate)]).has_composite_kernel
+            and not any(self._cpu_and_cuda(form, layout)[0] for form in (f, out))
+        ]
+
+    def _cpu_and_cuda(self, f: NativeFunction, layout: Layout) -> list[str | None]:
+        keys = [DispatchKey.parse(layout.key_prefix + backend) for backend in ("CPU", "CUDA")]
+        found = [self._backends[key].get_kernel(f) for key in keys]
+        return [metadata.kernel if metadata else None for metadata in found]
 
 
 @cache

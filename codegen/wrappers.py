@@ -17,6 +17,7 @@ from torchgen.api.types import (
 from torchgen.context import native_function_manager
 from torchgen.model import DeviceCheckType, NativeFunction, NativeFunctionsGroup, SchemaKind
 
+from codegen.op_list import DENSE
 from codegen.plan import Op, Route
 
 _VARIANTS = {
@@ -27,7 +28,8 @@ _VARIANTS = {
 
 
 def wrapper_name(op: Op) -> str:
-    return f"wrap_{op.function.func.name.unambiguous_name()}"
+    layout = "" if op.entry.layout is DENSE else f"{op.entry.layout.name}_"
+    return f"wrap_{layout}{op.function.func.name.unambiguous_name()}"
 
 
 def wrapper(op: Op) -> str:
@@ -168,7 +170,7 @@ def _plain_body(op: Op) -> list[str]:
 
     lines = _dtype_check(op)
     if op.route is Route.REUSE:
-        parameters = NativeSignature(f.func, symint=False).arguments()
+        parameters = NativeSignature(f.func, symint="_symint" in op.target).arguments()
         return [*lines, f"return at::native::{op.target}({_call(context, parameters)});"]
     if op.route is Route.FRONT_END:
         return [*lines, f"return ops::{op.target}({', '.join(a.name for a in context)});"]

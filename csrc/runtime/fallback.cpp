@@ -9,6 +9,7 @@
 #include "driver/settings.h"
 #include "runtime/device.h"
 #include "runtime/generator.h"
+#include "runtime/layouts.h"
 
 namespace mapdev::runtime {
 namespace {
@@ -24,17 +25,18 @@ Ledger& ledger() {
   return instance;
 }
 
-void admit(const std::string& op) {
+// `lack` says what the op lacks: "aten::mode has no mapdev kernel".
+void admit(const std::string& op, const std::string& lack) {
   const FallbackPolicy policy = fallback_policy();
-  TORCH_CHECK_NOT_IMPLEMENTED(policy != FallbackPolicy::Error, op,
-                              " has no mapdev kernel, and MAPDEV_FALLBACK=error forbids running it "
+  TORCH_CHECK_NOT_IMPLEMENTED(policy != FallbackPolicy::Error, lack,
+                              ", and MAPDEV_FALLBACK=error forbids running it "
                               "on the CPU. Set MAPDEV_FALLBACK=warn or allow to run it there.");
   std::unique_lock lock(ledger().mutex);
   ++ledger().counts[op];
-  if (policy == FallbackPolicy::Allow || !ledger().warned.insert(op).second) return;
+  if (policy == FallbackPolicy::Allow || !ledger().warned.insert(lack).second) return;
   lock.unlock();
-  TORCH_WARN(op,
-             " has no mapdev kernel, so it runs on the CPU and waits for the device. Set "
+  TORCH_WARN(lack,
+             ", so it runs on the CPU and waits for the device. Set "
              "MAPDEV_FALLBACK=allow to silence this warning, or error to forbid such ops.");
 }
 
@@ -91,6 +93,33 @@ c10::Device common_device(const c10::FunctionSchema& schema, c10::ArrayRef<c10::
   return device;
 }
 
+c10::DispatchKey host_key(const at::Tensor& tensor) {
+  using c10::DispatchKey;
+  if (tensor.is_nested()) return DispatchKey::NestedTensorCPU;
+  if (tensor.is_sparse()) return DispatchKey::SparseCPU;
+  return tensor.key_set().has(DispatchKey::SparseCsr) ? DispatchKey::SparseCsrCPU
+                                                      : DispatchKey::CPU;
+}
+
+// Allowing the fallback would not help these, so they are not told to.
+void refuse_host_results(const std::string& op) {
+  if (op.starts_with("aten::quantize_per_") || op.starts_with("aten::_make_per_")) {
+    refuse_host_layout(op, "quantized");
+  }
+  if (op.starts_with("aten::to_mkldnn")) refuse_host_layout(op, "mkldnn");
+}
+
+// The tensor whose layout picks the op's kernel. It is undefined if all are dense.
+at::Tensor least_dense(c10::ArrayRef<c10::IValue> values) {
+  at::Tensor found;
+  for (const c10::IValue& value : values) {
+    for_each_tensor(value, [&](const at::Tensor& tensor) {
+      if (host_key(tensor) > host_key(found)) found = tensor;
+    });
+  }
+  return found;
+}
+
 // One op's trip to the host and back.
 class RoundTrip {
  public:
@@ -108,7 +137,11 @@ class RoundTrip {
   void write_back() const {
     for (const auto& [on_device, on_host, written] : copies_) {
       if (!written) continue;
-      if (on_device.sizes() != on_host.sizes()) {
+      if (on_device.layout() != c10::kStrided) {
+        assign_sparse(on_device, on_host.to(device_));
+        continue;
+      }
+      if (!on_device.is_nested() && on_device.sizes() != on_host.sizes()) {
         on_device.resize_(on_host.sizes());
         if (on_host.is_non_overlapping_and_dense()) {
           on_device.as_strided_(on_host.sizes(), on_host.strides());
@@ -123,14 +156,9 @@ class RoundTrip {
       for (const Copy& copy : copies_) {
         if (result.alias_info() && copy.on_host.is_same(tensor)) return copy.on_device;
       }
-      TORCH_CHECK_NOT_IMPLEMENTED(
-          !tensor.is_nested(), schema_.name(),
-          " returns a nested tensor, and mapdev has only dense tensors. "
-          "If nn.TransformerEncoder made it, construct that with enable_nested_tensor=False.");
-      TORCH_CHECK_NOT_IMPLEMENTED(tensor.layout() == c10::kStrided && !tensor.is_quantized(),
-                                  schema_.name(), " returns a tensor of layout ", tensor.layout(),
-                                  " and dtype ", tensor.dtype(),
-                                  ", and mapdev has only dense tensors that are not quantized");
+      if (tensor.is_quantized() || tensor.is_mkldnn()) {
+        refuse_host_layout(schema_.name(), layout_name(tensor));
+      }
       return tensor.to(device_);
     });
   }
@@ -184,22 +212,26 @@ FallbackPolicy fallback_policy() {
 void host_fallback(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const c10::FunctionSchema& schema = op.schema();
   const std::string name = c10::toString(op.operator_name());
-  for (const c10::Argument& result : schema.returns()) {
-    TORCH_CHECK_NOT_IMPLEMENTED(!result.alias_info() || result.alias_info()->isWrite(), name,
-                                " has no mapdev kernel, and a view cannot be made on the CPU");
-  }
-  TORCH_CHECK_NOT_IMPLEMENTED(op.hasComputedKernelForDispatchKey(c10::DispatchKey::CPU), name,
-                              " has no kernel for mapdev, nor one for the CPU to fall back on");
   const size_t count = schema.arguments().size(), first = stack->size() - count;
+  const at::Tensor keyed = least_dense(torch::jit::last(stack, count));
+  const std::string lack = name + " has no mapdev kernel" +
+                           (keyed.defined() ? " for " + layout_name(keyed) + " tensors" : "");
+  refuse_host_results(name);
+  for (const c10::Argument& result : schema.returns()) {
+    TORCH_CHECK_NOT_IMPLEMENTED(!result.alias_info() || result.alias_info()->isWrite(), lack,
+                                ", and a view cannot be made on the CPU");
+  }
+  TORCH_CHECK_NOT_IMPLEMENTED(op.hasComputedKernelForDispatchKey(host_key(keyed)), name,
+                              " has no kernel for mapdev, nor one for the CPU to fall back on");
   const c10::Device device = common_device(schema, torch::jit::last(stack, count));
-  admit(name);
+  admit(name, lack);
 
   const DeviceScope scope(device.index());
   RoundTrip trip(schema, device);
   for (size_t i = first; i < stack->size(); ++i) {
     (*stack)[i] = trip.to_host((*stack)[i], schema.arguments()[i - first]);
   }
-  op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
+  op.redispatchBoxed(c10::DispatchKeySet(host_key(keyed)), stack);
   trip.write_back();
   for (size_t i = first; i < stack->size(); ++i) {
     (*stack)[i] = trip.to_device((*stack)[i], schema.returns()[i - first]);

@@ -16,6 +16,7 @@ from support import ROOT
 SOURCES = {
     "kernels/pointwise/activation.h": "struct Softplus {\n};\nstruct Less {\n};\n",
     "kernels/gemm/gemm.cpp": "void run(const Gemm& args, Operands operands) {}\n",
+    "ops/sparse/sums.cpp": "Tensor& add_out_sparse(...) {}\n",
     "ops/linalg/matmul.cpp": (
         "namespace {\nvoid bmm() {}\n}  // namespace\nvoid mm(...) {}\nTensor dot(...) {}\n"
         "Tensor addbmm(...) {}\n"
@@ -121,6 +122,32 @@ at::Tensor & wrap_addbmm_(at::Tensor & self, const at::Tensor & batch1, const at
     )
 
 
+def test_other_layouts_reuse_what_is_shared_and_leave_the_dense_files_alone(generate):
+    files = generate(
+        GOOD,
+        "  - {op: add.Tensor, tier: composite, reuse: true,",
+        "     layouts: [sparse_coo, sparse_compressed]}",
+        "  - {op: bmm, layouts: nested, tier: host, reason: rare}",
+    )
+    text = files.pop("ops/layouts.cpp")
+    assert_expected_inline(
+        function(text, "wrap_sparse_compressed_add_Tensor"),
+        """\
+at::Tensor wrap_sparse_compressed_add_Tensor(const at::Tensor & self, const at::Tensor & other, const at::Scalar & alpha) {
+  const runtime::OpScope scope("aten::add.Tensor", device_among(self, other));
+  return at::native::add_sparse_csr(self, other, alpha);
+}""",
+    )
+    assert "return ops::add_out_sparse(" in function(text, "wrap_sparse_coo_add_out")
+    assert re.search(
+        r'aten, NestedTensorPrivateUse1, m\) {\s+m.impl\("bmm", .*layout_fallback', text
+    )
+    manifest = json.loads(files.pop("ops.json"))
+    assert list(manifest["ops"]) == ["aten::mm", "aten::mm.out"]
+    assert manifest["layouts"]["sparse_coo"]["aten::add_.Tensor"]["tier"] == "composite"
+    assert files.items() <= generate(GOOD).items()
+
+
 def test_one_edit_sends_an_op_to_the_host(generate):
     files = generate("  - {op: mm, tier: host, reason: suspect, kernel: Gemm, dtypes: numeric}")
     assert_expected_inline(
@@ -191,6 +218,9 @@ def test_each_mistake_is_reported_with_its_line(generate):
         "{op: dot, tier: composite, waits: maybe}",
         "{op: dot, tier: composite, torch: 2.13}",
         '{op: dott, tier: composite, torch: ">=2.0"}',
+        "{op: dot, tier: composite, layouts: csr}",
+        "{op: mm, tier: composite, layouts: sparse_coo}",
+        "{op: mm, tier: composite, layouts: [nested, dense]}",
         "{op: [], tier: composite}",
         "{op: dot, tier: composite",
         "dot",
@@ -219,11 +249,14 @@ ops.yaml:4: an op in the composite tier has no kernel.
 ops.yaml:4: an op in the host tier needs the key 'reason'.
 ops.yaml:4: unknown tier 'fast'. Use one of: runtime, kernel, composite, library, host.
 ops.yaml:4: unknown dtype set 'float'. Use one of: bool, integral, floating, complex, unsigned, float8, complex32, real, numeric, standard, all.
-ops.yaml:4: unknown key 'dtype'. Use one of: op, tier, kernel, dtypes, result, reuse, mixes_devices, waits, reason, torch.
+ops.yaml:4: unknown key 'dtype'. Use one of: op, tier, kernel, dtypes, layouts, result, reuse, mixes_devices, waits, reason, torch.
 ops.yaml:4: the key 'tier' is given twice.
 ops.yaml:4: unknown flag 'maybe'. Use one of: true, false.
 ops.yaml:4: '2.13' is no bound on a version. Write "<2.14" or ">=2.14".
 ops.yaml:4: unknown op 'dott'. Did you mean dot or vdot or dot.out?
+ops.yaml:4: unknown layout 'csr'. Use one of: dense, sparse_coo, sparse_compressed, nested.
+ops.yaml:4: mm has no front end. Define `mm_sparse` in a folder of csrc/ops.
+ops.yaml:4: mm is already decided by 'mm' at ops.yaml:3.
 ops.yaml:4: expected a single value.
 ops.yaml:4: not valid YAML: while parsing a flow mapping, expected ',' or '}', but got '<stream end>'.
 ops.yaml:4: expected a mapping with the keys op and tier.

@@ -45,6 +45,11 @@ aten::addmv.out                                  kernel     numeric            G
 aten::addmv_                                     kernel     numeric            Gemm
 
 3 overloads: 3 kernel.
+
+OP (sparse_compressed)                           TIER       DTYPES             KERNELS
+aten::addmv.out                                  kernel     numeric            SparseProduct
+
+1 overload: 1 kernel.
 Other ops are built from these by PyTorch, or else run on the host and are counted.
 """,
     )
@@ -52,6 +57,9 @@ Other ops are built from these by PyTorch, or else run on the host and are count
     ops = json.loads(capsys.readouterr().out)["ops"]
     assert {op["tier"] for op in ops.values()} == {"runtime"}
     assert ops["aten::_local_scalar_dense"]["waits"]
+    assert main(["ops", "coalesce", "--layout", "sparse_coo", "--tier", "kernel", "--json"]) == 0
+    listing = json.loads(capsys.readouterr().out)
+    assert (listing["ops"], list(listing["layouts"]["sparse_coo"])) == ({}, ["aten::_coalesce"])
     assert main(["ops", "no such op"]) == 1
 
 

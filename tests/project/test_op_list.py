@@ -1,24 +1,50 @@
 """The dispatcher, ops.yaml and the installed list of ops agree."""
 
+import pytest
 import torch
 import yaml
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 from mapdevice_tools._ops import load_ops
 from support import ROOT
 
+KEY_PREFIXES = {
+    "dense": "",
+    "sparse_coo": "Sparse",
+    "sparse_compressed": "SparseCsr",
+    "nested": "NestedTensor",
+}
+pytestmark = pytest.mark.parametrize("layout", KEY_PREFIXES)
 
-def listed_tiers():
+
+def as_list(value):
+    return value if isinstance(value, list) else [value]
+
+
+def listed_tiers(layout):
     """Read with plain YAML, and not by the generator, so that its faults show."""
-    tiers = {}
-    for entry in yaml.safe_load((ROOT / "ops.yaml").read_text())["ops"]:
-        names = entry["op"] if isinstance(entry["op"], list) else [entry["op"]]
-        tiers |= {f"aten::{name.removeprefix('aten::')}": entry["tier"].lower() for name in names}
-    return tiers
+    release = Version(torch.__version__).base_version
+    files = [ROOT / "ops.yaml", *ROOT.glob("ops.d/*.yaml")]
+    return {
+        f"aten::{name.removeprefix('aten::')}": entry["tier"].lower()
+        for file in files
+        for entry in yaml.safe_load(file.read_text())["ops"] or []
+        if layout in as_list(entry.get("layouts", "dense"))
+        and release in SpecifierSet(",".join(as_list(entry.get("torch", []))))
+        for name in as_list(entry["op"])
+    }
 
 
-def registered():
-    names = torch._C._dispatch_get_registrations_for_dispatch_key("PrivateUse1")
+def registrations(layout, backend="PrivateUse1"):
+    names = torch._C._dispatch_get_registrations_for_dispatch_key(KEY_PREFIXES[layout] + backend)
     return {name for name in names if name.startswith("aten::")}
+
+
+def registered(layout):
+    """Without the ops that are registered only to be refused by name."""
+    names = registrations(layout)
+    return names & registrations(layout, "CPU") if layout == "sparse_compressed" else names
 
 
 def family(name):
@@ -30,29 +56,26 @@ def family(name):
     return base, tuple(str(a.type) for a in arguments if not a.is_out)
 
 
-def test_the_dispatcher_has_each_listed_op_and_only_their_forms():
-    listed = listed_tiers()
-    assert listed.keys() <= registered()
-    assert set(map(family, registered())) == set(map(family, listed))
+def test_the_dispatcher_has_each_listed_op_and_only_their_forms(layout):
+    listed = listed_tiers(layout)
+    assert listed.keys() <= registered(layout)
+    assert set(map(family, registered(layout))) == set(map(family, listed))
 
 
-def test_the_installed_list_is_that_of_the_dispatcher():
-    installed = load_ops()
-    assert installed.keys() == registered()
-    assert {name: installed[name]["tier"] for name in listed_tiers()} == listed_tiers()
+def test_the_installed_list_is_that_of_the_dispatcher(layout):
+    installed, listed = load_ops(layout), listed_tiers(layout)
+    assert installed.keys() == registered(layout)
+    assert {name: installed[name]["tier"] for name in listed} == listed
 
 
-def test_no_form_of_a_listed_op_is_left_to_the_fallback():
-    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
-    families = set(map(family, listed_tiers()))
-    on_cpu = torch._C._dispatch_get_registrations_for_dispatch_key("CPU")
-    forms = [name for name in on_cpu if name.startswith("aten::") and family(name) in families]
-    assert [name for name in forms if not has_kernel(name, "PrivateUse1")] == []
+def test_no_form_of_a_listed_op_is_left_to_the_fallback(layout):
+    families = set(map(family, listed_tiers(layout)))
+    forms = {name for name in registrations(layout, "CPU") if family(name) in families}
+    assert forms - registered(layout) == set()
 
 
-def test_only_generated_code_registers_ops():
-    for name in registered():
-        (line,) = (
-            x for x in torch._C._dispatch_dump(name).splitlines() if x.startswith("PrivateUse1:")
-        )
+def test_only_generated_code_registers_ops(layout):
+    start = f"{KEY_PREFIXES[layout]}PrivateUse1:"
+    for name in registrations(layout):
+        (line,) = (x for x in torch._C._dispatch_dump(name).splitlines() if x.startswith(start))
         assert "/generated/ops/" in line

@@ -7,12 +7,15 @@ import torch
 
 from support import assert_same, run_python, sample
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*(beta state|are deprecated)")
+
 LIBRARY = torch.library.Library("hosted", "DEF")
 
 
-def on_cpu_only(schema, function):
+def on_cpu_only(schema, function, keys=("CPU",)):
     name = LIBRARY.define(schema)
-    LIBRARY.impl(name, function, "CPU")
+    for key in keys:
+        LIBRARY.impl(name, function, key)
     return getattr(torch.ops.hosted, name)
 
 
@@ -22,6 +25,14 @@ split = on_cpu_only("split(Tensor[] xs) -> Tensor[]", lambda xs: [x * 2 for x in
 view = on_cpu_only("view(Tensor(a) x) -> Tensor(a)", torch.t)
 into = on_cpu_only("into(Tensor x, Tensor(a!) out) -> Tensor(a!)", lambda x, o: torch.neg(x, out=o))
 track = on_cpu_only("track(Tensor x, Tensor? running_mean) -> Tensor", lambda x, m: m.add_(x) * 1)
+pack = on_cpu_only(
+    "pack(Tensor x) -> Tensor", lambda x: torch.quantize_per_tensor(x, 1.0, 0, torch.qint8)
+)
+refill = on_cpu_only(
+    "refill(Tensor x, Tensor(a!) out) -> Tensor",
+    lambda x, out: out.resize_as_sparse_(x).copy_(x) * 2,
+    keys=("SparseCPU", "SparseCsrCPU"),
+)
 noise = on_cpu_only(
     "noise(Tensor x, Generator? generator=None) -> Tensor",
     lambda x, generator: torch.rand(x.shape, generator=generator),
@@ -100,7 +111,25 @@ def test_what_cannot_fall_back_says_why():
     x = torch.ones(2, 2, device="mapdev")
     with pytest.raises(NotImplementedError, match="a view cannot be made on the CPU"):
         view(x)
-    with pytest.raises(NotImplementedError, match="only dense tensors"):
-        x.to_sparse()
-    with pytest.raises(NotImplementedError, match="enable_nested_tensor=False"):
-        torch._nested_tensor_from_mask(x[..., None], x.bool())
+    with pytest.raises(NotImplementedError, match="hosted::pack is not implemented for quantized"):
+        pack(x)
+    with pytest.raises(NotImplementedError, match="hosted::once is not implemented for sparse_csc"):
+        once(x.to_sparse_csc())
+
+
+@pytest.mark.parametrize("layout", [torch.sparse_coo, torch.sparse_csr], ids=str)
+def test_sparse_tensors_make_the_trip(layout, monkeypatch):
+    x = sample(3, 4).relu().to_sparse(layout=layout)
+    out = torch.zeros(1, 1, device="mapdev").to_sparse(layout=layout)
+    assert_same([refill(x.to("mapdev"), out), out], [x * 2, x])
+    assert torch.mapdev.fallback_counts() == {"hosted::refill": 1}
+    monkeypatch.setenv("MAPDEV_FALLBACK", "error")
+    spelling = str(layout).removeprefix("torch.")
+    with pytest.raises(NotImplementedError, match=f"hosted::refill .* {spelling} .*FALLBACK=error"):
+        refill(out, out)
+
+
+def test_ops_in_the_host_tier():
+    x = sample(3, 4).relu().to_sparse()
+    assert_same(torch.sparse.softmax(x.to("mapdev"), 1), torch.sparse.softmax(x, 1))
+    assert torch.mapdev.fallback_counts() == {"aten::_sparse_softmax": 1}

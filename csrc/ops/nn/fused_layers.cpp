@@ -1,12 +1,14 @@
 // The ops that torch.nn's modules call on an accelerator in place of their own formulas: the cells
 // of LSTM and GRU, with CUDA's contract, and the inference paths of the transformer layers.
 #include <ATen/ExpandUtils.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/gelu.h>
 #include <ATen/ops/layer_norm.h>
 #include <ATen/ops/linear.h>
 #include <ATen/ops/scaled_dot_product_attention.h>
 
 #include "kernels/nn/rnn_cell.h"
+#include "ops/nested/packed.h"
 #include "ops/nn/checks.h"
 
 namespace mapdev::ops {
@@ -58,6 +60,101 @@ Tensor visible_keys(Tensor mask, std::optional<int64_t> mask_type, IntArrayRef s
   }
   return mask.logical_not();
 }
+
+// What attention gives: (B, T, width), and (B, heads, T, T) if the weights were asked for.
+struct AttendedTokens {
+  Tensor tokens, weights;
+};
+
+// q, k and v are (B, heads, T, width / heads).
+AttendedTokens attend_batch(const Tensor& q, const Tensor& k, const Tensor& v,
+                            const OptionalTensor& visible, bool need_weights) {
+  const auto merged = [](const Tensor& heads) { return heads.transpose(1, 2).flatten(2); };
+  if (!need_weights) return {merged(at::scaled_dot_product_attention(q, k, v, visible))};
+  const Tensor scores = q.div(std::sqrt(q.size(3))).matmul(k.mT());
+  if (visible) scores.masked_fill_(visible->logical_not(), -INFINITY);
+  const Tensor weights = scores.softmax(-1);
+  return {merged(weights.matmul(v)), weights};
+}
+
+// The batch is one row of sequences that lie end to end, so no work is spent on padding.
+AttendedTokens attend_packed(const Tensor& q, const Tensor& k, const Tensor& v, IntArrayRef lengths,
+                             bool need_weights) {
+  const int64_t longest = std::ranges::max(lengths);
+  const Tensor weights =
+      need_weights ? q.new_zeros({std::ssize(lengths), q.size(1), longest, longest}) : Tensor();
+  std::vector<Tensor> sequences;
+  for (int64_t i = 0, start = 0; i < std::ssize(lengths); start += lengths[i++]) {
+    const auto own = [&](const Tensor& all) { return all.narrow(2, start, lengths[i]); };
+    if (lengths[i] == 0) continue;
+    const AttendedTokens one = attend_batch(own(q), own(k), own(v), std::nullopt, need_weights);
+    sequences.push_back(one.tokens);
+    if (need_weights) {
+      weights[i].narrow(1, 0, lengths[i]).narrow(2, 0, lengths[i]).copy_(one.weights[0]);
+    }
+  }
+  return {at::cat(sequences, 1), weights};
+}
+
+// The input of a transformer layer as (B, T, width). A nested tensor is a batch of one.
+class TokenBatch {
+ public:
+  TokenBatch(const Tensor& input, int64_t width) : tokens(input) {
+    TORCH_CHECK(input.dim() == 3, "expected 3-D `query`, got ", input.dim(), "-D tensor");
+    TORCH_CHECK(input.size(2) == width, "passed-in embed_dim ", width,
+                " didn't match last dim of query ", input.size(2));
+    if (!input.is_nested()) return;
+    packed_.emplace(input, IntArrayRef{width});
+    tokens = packed_->rows().unsqueeze(0);
+    lengths = packed_->lengths();
+  }
+
+  Tensor like_input(const Tensor& result) const { return packed_ ? packed_->nest(result) : result; }
+
+  Tensor tokens;
+  std::vector<int64_t> lengths;  // Empty for a dense tensor.
+
+ private:
+  std::optional<PackedRows> packed_;
+};
+
+struct MultiHeadAttention {
+  int64_t width, heads;
+  const Tensor &qkv_weight, &qkv_bias, &proj_weight, &proj_bias;
+  const OptionalTensor& mask;
+  std::optional<int64_t> mask_type;
+  IntArrayRef lengths;
+
+  AttendedTokens operator()(const Tensor& query, const Tensor& key, const Tensor& value,
+                            bool need_weights) const {
+    TORCH_CHECK(heads > 0 && width % heads == 0, "`embed_dim` must divide evenly by `num_heads`");
+    expect_like("qkv_weight", qkv_weight, {3 * width, width}, qkv_weight.scalar_type());
+    expect_like("qkv_bias", qkv_bias, {3 * width}, qkv_bias.scalar_type());
+    if (query.numel() == 0) return {allocate(query.sizes(), query.scalar_type())};
+
+    const bool attends_to_itself = query.is_same(key) && key.is_same(value);
+    const Tensor all = attends_to_itself ? at::linear(query, qkv_weight, qkv_bias) : Tensor();
+    const auto project = [&](const Tensor& input, int64_t third) {
+      const auto part = [&](const Tensor& whole, int dim) {
+        return whole.narrow(dim, third * width, width);
+      };
+      const Tensor projected = attends_to_itself
+                                   ? part(all, 2)
+                                   : at::linear(input, part(qkv_weight, 0), part(qkv_bias, 0));
+      return projected.unflatten(2, {heads, width / heads}).transpose(1, 2);
+    };
+    const Tensor q = project(query, 0), k = project(key, 1), v = project(value, 2);
+
+    OptionalTensor visible;
+    if (or_undefined(mask).defined()) {
+      TORCH_CHECK(lengths.empty(), "NestedTensor with mask is not supported yet");
+      visible = visible_keys(*mask, mask_type, {q.size(0), heads, q.size(2), q.size(2)});
+    }
+    const AttendedTokens attended = lengths.empty() ? attend_batch(q, k, v, visible, need_weights)
+                                                    : attend_packed(q, k, v, lengths, need_weights);
+    return {at::linear(attended.tokens, proj_weight, proj_bias), attended.weights};
+  }
+};
 
 }  // namespace
 
@@ -126,44 +223,20 @@ std::tuple<Tensor, Tensor> _native_multi_head_attention(
     const Tensor& qkv_weight, const Tensor& qkv_bias, const Tensor& proj_weight,
     const Tensor& proj_bias, const OptionalTensor& mask, bool need_weights, bool average_weights,
     std::optional<int64_t> mask_type) {
-  TORCH_CHECK(query.dim() == 3, "expected 3-D `query`, got ", query.dim(), "-D tensor");
-  TORCH_CHECK(query.size(2) == width, "passed-in embed_dim ", width,
-              " didn't match last dim of query ", query.size(2));
-  TORCH_CHECK(query.sizes() == key.sizes() && key.sizes() == value.sizes(),
-              "expected `query`/`key`/`value` shapes to match");
-  TORCH_CHECK(heads > 0 && width % heads == 0, "`embed_dim` must divide evenly by `num_heads`");
-  expect_like("qkv_weight", qkv_weight, {3 * width, width}, qkv_weight.scalar_type());
-  expect_like("qkv_bias", qkv_bias, {3 * width}, qkv_bias.scalar_type());
-  if (query.numel() == 0) return {allocate(query.sizes(), query.scalar_type()), Tensor()};
-
-  const bool attends_to_itself = query.is_same(key) && key.is_same(value);
-  const Tensor packed = attends_to_itself ? at::linear(query, qkv_weight, qkv_bias) : Tensor();
-  const auto project = [&](const Tensor& input, int64_t third) {
-    const auto part = [&](const Tensor& all, int dim) {
-      return all.narrow(dim, third * width, width);
-    };
-    const Tensor projected = attends_to_itself
-                                 ? part(packed, 2)
-                                 : at::linear(input, part(qkv_weight, 0), part(qkv_bias, 0));
-    return projected.unflatten(2, {heads, width / heads}).transpose(1, 2);
+  const TokenBatch queries(query, width);
+  const auto tokens_of = [&](const Tensor& input) {
+    if (input.is_same(query)) return queries.tokens;
+    const TokenBatch batch(input, width);
+    TORCH_CHECK(batch.tokens.sizes() == queries.tokens.sizes() && batch.lengths == queries.lengths,
+                "expected `query`/`key`/`value` shapes to match");
+    return batch.tokens;
   };
-  const Tensor q = project(query, 0), k = project(key, 1), v = project(value, 2);
-
-  OptionalTensor visible;
-  if (or_undefined(mask).defined()) {
-    visible = visible_keys(*mask, mask_type, {q.size(0), heads, q.size(2), q.size(2)});
-  }
-  Tensor attended, weights;
-  if (need_weights) {
-    const Tensor scores = q.div(std::sqrt(q.size(3))).matmul(k.mT());
-    if (visible) scores.masked_fill_(visible->logical_not(), -INFINITY);
-    weights = scores.softmax(-1);
-    attended = weights.matmul(v);
-    if (average_weights) weights = weights.mean(1);
-  } else {
-    attended = at::scaled_dot_product_attention(q, k, v, visible);
-  }
-  return {at::linear(attended.transpose(1, 2).flatten(2), proj_weight, proj_bias), weights};
+  const MultiHeadAttention attention{width,     heads, qkv_weight, qkv_bias,       proj_weight,
+                                     proj_bias, mask,  mask_type,  queries.lengths};
+  const auto [tokens, weights] =
+      attention(queries.tokens, tokens_of(key), tokens_of(value), need_weights);
+  return {queries.like_input(tokens),
+          weights.defined() && average_weights ? weights.mean(1) : weights};
 }
 
 Tensor _transformer_encoder_layer_fwd(
@@ -174,11 +247,10 @@ Tensor _transformer_encoder_layer_fwd(
     const Tensor& ffn_bias_1, const Tensor& ffn_weight_2, const Tensor& ffn_bias_2,
     const OptionalTensor& mask, std::optional<int64_t> mask_type) {
   if (src.numel() == 0) return src.clone();
-  const auto attend = [&](const Tensor& x) {
-    return std::get<0>(ops::_native_multi_head_attention(x, x, x, width, heads, qkv_weight,
-                                                         qkv_bias, proj_weight, proj_bias, mask,
-                                                         false, false, mask_type));
-  };
+  const TokenBatch batch(src, width);
+  const MultiHeadAttention attention{width,     heads, qkv_weight, qkv_bias,     proj_weight,
+                                     proj_bias, mask,  mask_type,  batch.lengths};
+  const auto attend = [&](const Tensor& x) { return attention(x, x, x, false).tokens; };
   const auto feed_forward = [&](const Tensor& x) {
     Tensor hidden = at::linear(x, ffn_weight_1, ffn_bias_1);
     return at::linear(use_gelu ? at::gelu_(hidden) : hidden.relu_(), ffn_weight_2, ffn_bias_2);
@@ -189,8 +261,8 @@ Tensor _transformer_encoder_layer_fwd(
     };
     return norm_first ? x.add(block(norm(x))) : norm(x.add(block(x)));
   };
-  const Tensor attended = residual(src, attend, norm_weight_1, norm_bias_1);
-  return residual(attended, feed_forward, norm_weight_2, norm_bias_2);
+  const Tensor attended = residual(batch.tokens, attend, norm_weight_1, norm_bias_1);
+  return batch.like_input(residual(attended, feed_forward, norm_weight_2, norm_bias_2));
 }
 
 }  // namespace mapdev::ops

@@ -1,0 +1,21 @@
+// Products of a sparse matrix and dense ones, as in cuSPARSE. Every operand is contiguous. Indices
+// are int64, and all the numbers have one compute type.
+#pragma once
+
+namespace mapdev::kernels {
+
+// out = sparse @ dense, for a matrix in CSR form: SpMM.
+// Operands: out, offsets, columns, values (absent for all ones), dense.
+struct SparseProduct {};
+
+// The same with the greatest or least term in place of their sum, and zero for an empty row.
+// Operands: those of SparseProduct, then `winners`: the entry that gave each element, or the number
+// of entries where none did.
+struct SparseExtreme {
+  bool greatest;
+};
+
+// Some elements of a @ b^T: SDDMM. Operands: out, rows, columns, a, b.
+struct SampledProduct {};
+
+}  // namespace mapdev::kernels
