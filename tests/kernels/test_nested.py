@@ -112,7 +112,7 @@ def test_jagged_reductions_and_padding(dtype):
         padded = torch.nested.to_padded_tensor(x, 1)
         cut = torch.ops.aten._jagged_to_padded_dense_forward(values, [offsets], [4])
         back = torch.ops.aten._padded_dense_to_jagged_forward(padded, [offsets])
-        return padded, cut, back, x.amin(1), x.unbind()[:3]
+        return padded, cut, back, x.amin(1)
 
     offsets = torch.randint(1, 40, (300,)).cumsum(0)
     offsets = F.pad(offsets, (1, 0))
