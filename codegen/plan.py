@@ -58,6 +58,8 @@ def _look_up(entry: Entry, schemas: Schemas) -> NativeFunction:
         if overloads:
             entry.op.reject(f"{entry.op.text} needs an overload: {', '.join(overloads)}.")
         entry.op.reject_unknown("op", schemas.functions)
+    if entry.tier == "host":  # A few composites read their tensors on the host, and must run there.
+        return function
     derives_gradient = function.has_composite_implicit_autograd_kernel
     has_kernel = schemas.has_backend_kernel(function, entry.layout)
     if derives_gradient and not has_kernel and entry.tier != "runtime":
