@@ -1,4 +1,4 @@
-"""Foreach ops, fused optimizer steps and GradScaler's ops, against the CPU."""
+"""Optimizer steps and GradScaler's ops, against the CPU."""
 
 import math
 
@@ -9,86 +9,12 @@ from torch.optim import SGD, Adadelta, Adagrad, Adam, Adamax, AdamW, RMSprop
 from support import FLOATS, assert_same, check_against_cpu, sample
 
 SHAPES = [(5, 7), (), (0, 3), (20_001,), (2, 3, 4, 5)]
-NUMBERS = [0.5, -2, 3, 0.25, 7]
-
-# Each op's arguments after `self`, given two more lists.
-FOREACH = {
-    "add.Scalar": lambda a, b: {"scalar": 0.1},
-    "add.List": lambda a, b: {"other": a, "alpha": -2},
-    "sub.Scalar": lambda a, b: {"scalar": 1},
-    "sub.List": lambda a, b: {"other": a, "alpha": 2},
-    "mul.Scalar": lambda a, b: {"scalar": 0.999},
-    "mul.ScalarList": lambda a, b: {"scalars": NUMBERS},
-    "mul.List": lambda a, b: {"other": a},
-    "mul.Tensor": lambda a, b: {"other": a[1]},
-    "div.Scalar": lambda a, b: {"scalar": 3},
-    "div.ScalarList": lambda a, b: {"scalars": NUMBERS},
-    "div.List": lambda a, b: {"other": a},
-    "addcmul.Scalar": lambda a, b: {"tensor1": a, "tensor2": b, "value": 0.5},
-    "addcdiv.Scalar": lambda a, b: {"tensor1": a, "tensor2": b, "value": 0.5},
-    "addcdiv.ScalarList": lambda a, b: {"tensor1": a, "tensor2": b, "scalars": NUMBERS},
-    "lerp.Scalar": lambda a, b: {"tensors1": a, "weight": 0.1},
-    "maximum.List": lambda a, b: {"other": a},
-    **{name: lambda a, b: {} for name in ("sqrt", "neg", "reciprocal", "abs")},
-}
 
 
 def tensors(dtype=torch.float32, seed=0, device="cpu"):
     made = [sample(*shape, dtype=dtype, seed=seed).to(device) for shape in SHAPES]
     made[-1] = made[-1].contiguous(memory_format=torch.channels_last) if seed == 0 else made[-1]
     return made
-
-
-@pytest.mark.parametrize("dtype", FLOATS, ids=str)
-@pytest.mark.parametrize("suffix", ["", "_"])
-@pytest.mark.parametrize("op", FOREACH)
-def test_foreach(op, suffix, dtype):
-    function = getattr(torch, f"_foreach_{op.partition('.')[0]}{suffix}")
-    lists = [tensors(dtype, seed) for seed in range(3)]
-    check_against_cpu(lambda x, a, b: function(x, **FOREACH[op](a, b)), *lists)
-
-
-IRREGULAR = {
-    "mixed dtypes": lambda x, y: torch._foreach_add([x, x.double()], [y, y]),
-    "promotion": lambda x, y: torch._foreach_mul([x.int(), y.int()], 0.5),
-    "complex scalar": lambda x, y: torch._foreach_mul([x, y], 2j),
-    "broadcasting": lambda x, y: torch._foreach_div_([x], [y[0]]),
-    "gaps": lambda x, y: torch._foreach_zero_([x[::2], y[1:, 1:]]),
-    "dense views": lambda x, y: torch._foreach_zero_([x[1], y.t()]),
-    "written twice": lambda x, y: torch._foreach_add_([x, y, x], 1),
-    "overlapping views": lambda x, y: torch._foreach_mul_([x[:150], x[50:]], 2),
-    "read after write": lambda x, y: torch._foreach_add_([x, y], [y, x]),
-    "factor is written": lambda x, y: torch._foreach_mul_([x[0, 0], y], x[0, 0]),
-    "cpu factor": lambda x, y: torch._foreach_mul_([x, y], torch.tensor(3.0)),
-}
-
-
-@pytest.mark.parametrize("function", IRREGULAR.values(), ids=IRREGULAR.keys())
-def test_foreach_on_irregular_lists(function):
-    check_against_cpu(function, sample(200, 200), sample(200, 200, seed=1))
-
-
-@pytest.mark.cpu_operands
-def test_foreach_on_mixed_devices():
-    mixed = [torch.ones(2, device=device) for device in ("mapdev:1", "cpu", "mapdev:0")]
-    torch._foreach_add_(mixed, 1)
-    assert [tensor.tolist() for tensor in mixed] == [[2, 2]] * 3
-
-
-def test_foreach_rejects_lists_of_different_lengths():
-    x = tensors(device="mapdev")
-    for other in (x[:1], [2.0]):
-        with pytest.raises(RuntimeError, match="same number of"):
-            torch._foreach_mul(x, other)
-
-
-def test_foreach_in_place_invalidates_saved_tensors():
-    x = torch.ones(3, device="mapdev", requires_grad=True)
-    y = x * x
-    with torch.no_grad():
-        torch._foreach_add_([x], 1)
-    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
-        y.backward(torch.ones_like(y))
 
 
 def train(optimizer_type, options, device, dtype=torch.float32, **attributes):

@@ -75,7 +75,7 @@ void sum_rows(const T* a, int64_t rows, int64_t a_stride, const Matrix& b, T* su
 
 template <class T>
 void multiply_strip(const Product& product, bool by_dots) {
-  const auto& [a, b, c, alpha, addend, beta] = product;
+  const Matrix &a = product.a, &b = product.b, &c = product.c;
   const int64_t size = c.rows * c.columns;
   const Scratch<T> total(size), part(size), a_buffer(c.rows * kTile);
   std::fill_n(total.data(), size, T(0));
@@ -88,17 +88,24 @@ void multiply_strip(const Product& product, bool by_dots) {
                                           part);
     for (int64_t i = 0; i < size; ++i) total[i] += part[i];
   }
-
-  const T scale = value_of<T>(alpha), addend_scale = value_of<T>(beta);
-  for (int64_t i = 0; i < size; ++i) total[i] *= scale;
-  if (addend.bytes) {
-    addend.load(part.data(), c.columns);
-    for (int64_t i = 0; i < size; ++i) total[i] += addend_scale * part[i];
-  }
-  c.store(total.data(), c.columns);
+  store_sums(product, total.data());
 }
 
 }  // namespace
+
+template <class T>
+void store_sums(const Product& product, T* sums) {
+  const Matrix& c = product.c;
+  const int64_t size = c.rows * c.columns;
+  const T alpha = value_of<T>(product.alpha), beta = value_of<T>(product.beta);
+  for (int64_t i = 0; i < size; ++i) sums[i] *= alpha;
+  if (product.addend.bytes) {
+    const Scratch<T> addend(size);
+    product.addend.load(addend.data(), c.columns);
+    for (int64_t i = 0; i < size; ++i) sums[i] += beta * addend[i];
+  }
+  c.store(sums, c.columns);
+}
 
 template <class T>
 void multiply_few_rows(const Product& product) {
@@ -114,5 +121,6 @@ void multiply_few_rows(const Product& product) {
 
 #define INSTANTIATE(T) template void multiply_few_rows<T>(const Product&);
 MAPDEV_FOR_EACH_COMPUTE_TYPE(INSTANTIATE)
+template void store_sums(const Product&, float*);
 
 }  // namespace mapdev::kernels

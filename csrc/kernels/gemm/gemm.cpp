@@ -1,27 +1,55 @@
+// Turns batches and groups of matrices into single products.
 #include "kernels/gemm/gemm.h"
 
 #include "kernels/engine/parallel.h"
 #include "kernels/gemm/multiply.h"
 
 namespace mapdev::kernels {
+namespace {
+
+// With products enough for every thread, each runs on one. Otherwise the threads share each.
+template <class ProductAt>
+void multiply_each(int64_t count, int64_t multiply_adds_each, ProductAt product_at) {
+  const int64_t work = multiply_adds_each / kMultiplyAddsPerOperation;
+  const bool share_each = count < 4 * parallel_width() && work > 8 * kGrain;
+  parallel_for(count, share_each ? count : grain_for(work), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) multiply(product_at(i));
+  });
+}
+
+}  // namespace
 
 void run(const Gemm& args, Operands operands) {
   const Operand &out = operands[0], &a = operands[1], &b = operands[2], &addend = operands[3];
-  const int64_t batches = out.ndim == 3 ? out.size(0) : 1;
   const int64_t m = out.size(-2), n = out.size(-1), k = a.size(-1);
+  multiply_each(out.ndim == 3 ? out.size(0) : 1, m * n * k, [&](int64_t i) {
+    return Product{.a = Matrix::of(a, {i}),
+                   .b = Matrix::of(b, {i}),
+                   .c = Matrix::of(out, {i}),
+                   .alpha = args.alpha,
+                   .addend = addend ? Matrix::of(addend, {i}).expanded(m, n) : Matrix(),
+                   .beta = args.beta};
+  });
+}
 
-  // With products enough for every thread, each runs on one. Otherwise the threads share each.
-  const int64_t work = m * n * k / kMultiplyAddsPerOperation;
-  const bool share_each = batches < 4 * parallel_width() && work > 8 * kGrain;
-  parallel_for(batches, share_each ? batches : grain_for(work), [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      multiply({.a = Matrix::of(a, {i}),
-                .b = Matrix::of(b, {i}),
-                .c = Matrix::of(out, {i}),
-                .alpha = args.alpha,
-                .addend = addend ? Matrix::of(addend, {i}).expanded(m, n) : Matrix(),
-                .beta = args.beta});
+void run(const GroupedGemm&, Operands operands) {
+  const Operand &out = operands[0], &a = operands[1], &b = operands[2], &ends = operands[3];
+  const int64_t groups = ends.size(0), m = out.size(-2), n = out.size(-1);
+  const int64_t k = std::min(a.size(-1), b.size(-2));
+  const int64_t extent = out.ndim == 3 ? k : a.ndim == 2 ? m : n;
+  const auto bound = [&](int64_t i) -> int64_t {
+    return i == 0 ? 0 : ends.data<int32_t>()[(i - 1) * ends.stride(0)];
+  };
+  multiply_each(groups, m * n * k / groups, [&](int64_t i) {
+    const int64_t first = bound(i), last = bound(i + 1), count = last - first;
+    if (first < 0 || count < 0 || last > extent) {
+      throw std::out_of_range("group " + std::to_string(i) + " runs from " + std::to_string(first) +
+                              " to " + std::to_string(last) + ", but offsets must rise from 0 to " +
+                              "at most " + std::to_string(extent));
     }
+    const Product all{Matrix::of(a, {i}), Matrix::of(b, {i}), Matrix::of(out, {i})};
+    if (out.ndim == 3) return all.terms(first, count);
+    return a.ndim == 2 ? all.block(first, 0, count, n) : all.block(0, first, m, count);
   });
 }
 

@@ -25,17 +25,35 @@ struct Product {
             addend.bytes ? addend.block(top, left, height, width) : addend,
             beta};
   }
+  // The product that sums only some terms of each element.
+  Product terms(int64_t first, int64_t count) const {
+    return {a.block(0, first, a.rows, count),
+            b.block(first, 0, count, b.columns),
+            c,
+            alpha,
+            addend,
+            beta};
+  }
 };
 
 // Uses the threads that parallel_for offers. Each element is summed in an order that depends on
 // the shapes and strides alone.
 void multiply(Product product);
 
-// The two methods behind it. The second takes at most kFewRows rows of `a`.
-inline constexpr int kFewRows = 4;
+// The methods behind it, each in a file of its own.
 template <class T>
 void multiply_packed(const Product& product);
+inline constexpr int kFewRows = 4;
 template <class T>
 void multiply_few_rows(const Product& product);
+// For 8-bit integers, with no alpha and no addend.
+void multiply_bytes(const Product& product);
+// Does nothing and returns false, unless the product is shaped like a linear layer on a small
+// batch.
+bool try_multiply_linear(const Product& product);
+
+// Finishes a product whose a @ b is in `sums`, densely and by rows. It overwrites them.
+template <class T>
+void store_sums(const Product& product, T* sums);
 
 }  // namespace mapdev::kernels

@@ -1,11 +1,13 @@
-// Matrix and vector products. All are one launch of Gemm, which takes any strides and the
+// Matrix and vector products. Most are one launch of Gemm, which takes any strides and the
 // conjugate bit, so no operand is copied first.
 #include <ATen/ExpandUtils.h>
 #include <ATen/MemoryOverlap.h>
+#include <ATen/native/GroupedMMUtils.h>
+#include <ATen/native/LinearAlgebra.h>
 #include <ATen/ops/gelu.h>
 
 #include "kernels/gemm/gemm.h"
-#include "ops/support/front_end.h"
+#include "ops/pointwise/functor.h"
 
 namespace mapdev::ops {
 namespace {
@@ -17,12 +19,16 @@ Tensor apart_from(const Tensor& out, const Tensor& input) {
   return overlaps ? input.clone() : input;
 }
 
-void gemm(const Tensor& out, const Tensor& a, const Tensor& b, const at::Scalar& alpha = 1,
-          const Tensor& addend = {}, const at::Scalar& beta = 0) {
+void check_same_factor_dtype(const Tensor& a, const Tensor& b) {
   TORCH_CHECK(a.dtype() == b.dtype(),
               "expected m1 and m2 to have the same dtype, but got: ", a.dtype(), " != ", b.dtype());
+}
+
+void gemm(const Tensor& out, const Tensor& a, const Tensor& b, const at::Scalar& alpha = 1,
+          const Tensor& addend = {}, const at::Scalar& beta = 0) {
+  check_same_factor_dtype(a, b);
   if (addend.defined()) {
-    TORCH_CHECK(addend.dtype() == a.dtype(),
+    TORCH_CHECK(addend.dtype() == a.dtype() || addend.dtype() == out.dtype(),
                 "expected self and m1 to have the same dtype, but got: ", addend.dtype(),
                 " != ", a.dtype());
     TORCH_CHECK(at::is_expandable_to(addend.sizes(), out.sizes()),
@@ -43,6 +49,41 @@ void gemm(const Tensor& out, const Tensor& a, const Tensor& b, const at::Scalar&
                 reads(apart_from(out, b)), reads(added)});
 }
 
+// The forms with an `out_dtype`, which can return the float sums of half types unrounded. They
+// have no meta function, and `dims` is 2 for matrices or 3 for batches.
+Tensor gemm_into(ScalarType dtype, int dims, const Tensor& a, const Tensor& b,
+                 const at::Scalar& alpha = 1, const Tensor& addend = {},
+                 const at::Scalar& beta = 0) {
+  TORCH_CHECK(a.dim() == dims && b.dim() == dims, "Expected ", dims, "D tensors, but got ", a.dim(),
+              "D and ", b.dim(), "D tensors");
+  TORCH_CHECK(a.size(-1) == b.size(-2) && (dims == 2 || a.size(0) == b.size(0)),
+              "mat1 and mat2 shapes cannot be multiplied (", a.sizes(), " and ", b.sizes(), ")");
+  const bool widens = dtype == at::kFloat && (a.dtype() == at::kHalf || a.dtype() == at::kBFloat16);
+  TORCH_CHECK(widens || dtype == a.scalar_type(),
+              "out_dtype must be the same as input dtype or fp32 for fp16/bf16 inputs");
+  at::DimVector sizes(a.sizes());
+  sizes.back() = b.size(-1);
+  const Tensor out = allocate(sizes, dtype);
+  gemm(out, a, b, alpha, addend, beta);
+  return out;
+}
+
+// The iterator holds out, self, a column and a row. Gemm would skip a NaN that alpha = 0 keeps.
+void add_outer_product(at::TensorIterator& iter, const at::Scalar& beta, const at::Scalar& alpha) {
+  const ScalarType dtype = iter.common_dtype();
+  const Tensor& out = iter.output();
+  Tensor start = iter.input(0);
+  if (const Tensor factor = host_scalar(beta, dtype); to_scalar(beta).is_zero()) {
+    start = factor;
+  } else if (!beta.equal(1)) {
+    launch_functor<struct Mul>(dtype, {writes(out), reads(start), reads(factor)});
+    start = out;
+  }
+  launch_functor<struct Addcmul>(
+      dtype, {writes(out), reads(start), reads(iter.input(1)), reads(iter.input(2))},
+      {scalar_as(dtype, alpha)});
+}
+
 }  // namespace
 
 void mm(const Tensor& a, const Tensor& b, const Tensor& out) { gemm(out, a, b); }
@@ -57,6 +98,20 @@ void addmm(const Tensor& self, const Tensor& a, const Tensor& b, const at::Scala
 void baddbmm(const Tensor& self, const Tensor& a, const Tensor& b, const at::Scalar& beta,
              const at::Scalar& alpha, const Tensor& out) {
   gemm(out, a, b, alpha, self, beta);
+}
+
+Tensor mm(const Tensor& a, const Tensor& b, ScalarType dtype) { return gemm_into(dtype, 2, a, b); }
+
+Tensor bmm(const Tensor& a, const Tensor& b, ScalarType dtype) { return gemm_into(dtype, 3, a, b); }
+
+Tensor addmm(const Tensor& self, const Tensor& a, const Tensor& b, ScalarType dtype,
+             const at::Scalar& beta, const at::Scalar& alpha) {
+  return gemm_into(dtype, 2, a, b, alpha, self, beta);
+}
+
+Tensor baddbmm(const Tensor& self, const Tensor& a, const Tensor& b, ScalarType dtype,
+               const at::Scalar& beta, const at::Scalar& alpha) {
+  return gemm_into(dtype, 3, a, b, alpha, self, beta);
 }
 
 void _addmm_activation(const Tensor& self, const Tensor& a, const Tensor& b, const at::Scalar& beta,
@@ -99,4 +154,49 @@ Tensor dot(const Tensor& a, const Tensor& b) {
 
 Tensor vdot(const Tensor& a, const Tensor& b) { return ops::dot(a.conj(), b); }
 
+Tensor _compute_linear_combination(const Tensor& input, const Tensor& coefficients) {
+  TORCH_CHECK(input.dim() > 0 && input.numel() > 0, "Empty tensor not supported");
+  at::DimVector sizes(input.sizes());
+  sizes[0] = coefficients.size(0);
+  // Complex inputs come with real coefficients.
+  const Tensor weights = input.is_complex() ? coefficients.to(input.dtype()) : coefficients;
+  return gemm_into(input.scalar_type(), 2, weights, input.reshape({input.size(0), -1})).view(sizes);
+}
+
+// Unlike any other out= form, this one adds to what is there.
+Tensor& _compute_linear_combination_out(const Tensor& input, const Tensor& coefficients,
+                                        Tensor& out) {
+  return out.add_(ops::_compute_linear_combination(input, coefficients));
+}
+
+// PyTorch's composite copies the offsets to the host, which would stall each layer of experts.
+Tensor _grouped_mm(const Tensor& a, const Tensor& b, const std::optional<Tensor>& ends,
+                   const std::optional<Tensor>& bias, std::optional<ScalarType> out_dtype) {
+  using namespace at::native;
+  _grouped_mm_validate_inputs(a, b, ends, bias, out_dtype);
+  check_same_factor_dtype(a, b);
+  const ScalarType dtype = _resolve_grouped_mm_out_dtype(a, b, out_dtype);
+  const Tensor out = create_grouped_gemm_output_tensor(a, b, ends, dtype);
+  if (!ends) {
+    gemm(out, a, b);
+  } else if (out.numel() > 0 && ends->numel() > 0) {
+    const Operand written = out.dim() == 3 ? writes(out) : scatters(out);
+    launch(kernels::GroupedGemm{}, {written, reads(a), reads(b), reads(ends)});
+  }
+  return out;
+}
+
+void linalg_cross(const Tensor& a, const Tensor& b, int64_t dim, const Tensor& out) {
+  TORCH_CHECK(a.dtype() == b.dtype(), "Found dtype ", b.scalar_type(), " but expected ",
+              a.scalar_type());
+  at::assert_no_internal_overlap(out);
+  if (out.numel() == 0) return;
+  launch(kernels::Cross{static_cast<int>(at::maybe_wrap_dim(dim, out.dim()))},
+         {writes(out), reads(apart_from(out, a)), reads(apart_from(out, b))});
+}
+
 }  // namespace mapdev::ops
+
+namespace at::native {
+REGISTER_PRIVATEUSE1_DISPATCH(addr_stub, &mapdev::ops::add_outer_product)
+}  // namespace at::native
