@@ -142,6 +142,7 @@ ops:
   - {op: _foreach_lerp.List, tier: kernel, kernel: Lerp, dtypes: [floating, complex]}
   - {op: [_foreach_copy_, _foreach_clone], tier: kernel, kernel: CopyEach, dtypes: all}
   - {op: _foreach_max, tier: kernel, kernel: Extreme, dtypes: [bool, real]}
+  - {op: _foreach_powsum.Scalar, tier: kernel, kernel: VectorNorm, dtypes: floating}
 
   # Fused optimizer steps and gradient scaling
   - op: [_fused_adam_, _fused_adam_.tensor_lr, _fused_adamw_, _fused_adamw_.tensor_lr]

@@ -110,6 +110,8 @@ IRREGULAR = {
     "cpu factor": lambda x, y: torch._foreach_mul_([x, y], torch.tensor(3.0)),
     "copies with casts": lambda x, y: torch._foreach_copy_([x, y.t()], [y.half(), x.half()]),
     "chained copies": lambda x, y: torch._foreach_copy_([x[0], x[1]], [y[0], x[0]]),
+    "wider sums": lambda x, y: torch._foreach_powsum([x[0], y[0]], 2, torch.float64),
+    "zeroth powers": lambda x, y: torch._foreach_powsum([x.relu(), y], 0),
     "large clone": lambda x, y: torch._foreach_clone([x, y.repeat(3, 3).t(), y[0]]),
 }
 

@@ -31,7 +31,7 @@ bool suits(const ListArgument& argument, TensorList self, bool is_input) {
   }
   const Tensor& first = tensors[0];
   if (!first.defined() || first.scalar_type() != dtype) return false;
-  if (!is_shared) return tensors.data() == self.data() || lines_up(self, tensors);
+  if (!is_shared) return lines_up(self, tensors);
   return first.dim() == 0 && (first.is_cpu() || first.device() == self[0].device());
 }
 
@@ -51,12 +51,13 @@ Operand number_operand(const Scalar& number, ScalarType dtype) {
 
 bool ListOp::try_launch(at::ArrayRef<ListArgument> arguments, Tensors* results) const {
   // Only in pow does a number come first.
-  const TensorList self = arguments[arguments[0].numbers.empty() ? 0 : 1].tensors;
+  const size_t model = arguments[0].numbers.empty() ? 0 : 1;
+  const TensorList self = arguments[model].tensors;
   if (!is_uniform_list(self)) return false;
   const ScalarType dtype = self[0].scalar_type();
   if (!(dtypes & dtype_set(dtype))) return false;
   for (size_t k = 0; k < arguments.size(); ++k) {
-    if (!suits(arguments[k], self, k < inputs)) return false;
+    if (k != model && !suits(arguments[k], self, k < inputs)) return false;
   }
   if (!results && has_hazard(self, arguments.slice(1))) return false;
 

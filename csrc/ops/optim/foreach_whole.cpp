@@ -2,6 +2,7 @@
 #include <ATen/ops/_foreach_clone_native.h>
 #include <ATen/ops/_foreach_copy_native.h>
 #include <ATen/ops/_foreach_max_native.h>
+#include <ATen/ops/_foreach_powsum_native.h>
 #include <ATen/ops/empty_like.h>
 
 #include "kernels/optim/copy_each.h"
@@ -59,6 +60,15 @@ Tensors _foreach_clone(TensorList self, std::optional<at::MemoryFormat> format) 
 Tensors _foreach_max(TensorList self) {
   if (!is_reducible(self, kReal | kBool)) return at::native::foreach_tensor_max_slow(self);
   return reduce_each(self, self[0].scalar_type(), kernels::Extreme{.largest = true});
+}
+
+Tensors _foreach_powsum(TensorList self, Number order, std::optional<ScalarType> dtype) {
+  if (!is_reducible(self, kFloating) || order.isComplex() ||
+      (dtype && !(dtype_set(*dtype) & kFloating))) {
+    return at::native::foreach_tensor_powsum_slow(self, order, dtype);
+  }
+  return reduce_each(self, dtype.value_or(self[0].scalar_type()),
+                     kernels::VectorNorm{.order = order.toDouble(), .take_root = false});
 }
 
 }  // namespace mapdev::ops
