@@ -122,7 +122,7 @@ ops:
   - {op: atan2, tier: kernel, kernel: Atan2, dtypes: floating}
   - {op: hypot, tier: kernel, kernel: Hypot, dtypes: floating}
   - {op: angle, tier: kernel, kernel: Angle, dtypes: [standard, unsigned], reuse: true}
-  - {op: conj_physical.out, tier: kernel, kernel: Conj, dtypes: [standard, complex32]}
+  - {op: conj_physical.out, tier: kernel, kernel: Conj, dtypes: [standard, complex32], reuse: true}
   - {op: complex.out, tier: composite, reuse: true}
   - {op: polar.out, tier: kernel, kernel: Polar, dtypes: floating, reuse: true}
 

@@ -112,6 +112,13 @@ def test_complex_branch_cuts_and_infinities(function, dtype):
     assert_parts_match_cpu(function, complex_grid(values, dtype))
 
 
+@dtypes(COMPLEX)
+def test_complex_magnitudes_neither_overflow_nor_underflow(dtype):
+    info = torch.finfo(dtype)
+    z = complex_grid([0, info.tiny, info.tiny**0.5 / 999, 1, info.max / 2], dtype)
+    check_against_cpu(torch.abs, z, rtol=2 * info.eps, atol=0)
+
+
 def test_complex_logaddexp_of_infinities():
     z = complex_grid([0, 1, INF, -INF, NAN], torch.complex64)
     assert_parts_match_cpu(torch.logaddexp, z, z[:, None])
@@ -120,6 +127,7 @@ def test_complex_logaddexp_of_infinities():
 @dtypes(COMPLEX)
 def test_complex_ops_that_have_no_gradient(dtype):
     check_against_cpu(F.silu, sample(9, dtype=dtype))
+    check_against_cpu(torch.Tensor.conj_physical_, sample(9, dtype=dtype))
     check_against_cpu(
         torch.nan_to_num, torch.tensor([complex(NAN, 1), complex(INF, -INF)]).to(dtype)
     )

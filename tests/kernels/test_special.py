@@ -248,3 +248,12 @@ def test_kaiser_window(length, dtype):
 def test_kaiser_window_needs_a_floating_type(dtype):
     with pytest.raises(RuntimeError):
         torch.kaiser_window(5, dtype=dtype, device="mapdev")
+
+
+@pytest.mark.parametrize("name", ["i0", "i1", "i0e", "i1e", "ndtri"])
+def test_vector_forms_in_float(name):
+    points = (
+        geometric(1e-44, 0.999, 300) if name == "ndtri" else both_signs(geometric(0.1, 91, 300))
+    )
+    function, x = getattr(special, name), torch.tensor(points)
+    assert_same(function(x.to("mapdev")), function(x.double()).float(), rtol=1e-6, atol=0)

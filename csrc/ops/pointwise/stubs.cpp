@@ -147,6 +147,7 @@ REGISTER_PRIVATEUSE1_DISPATCH(ldexp_stub, &scale_by_exponent)
 REGISTER_PRIVATEUSE1_DISPATCH(kaiser_window_stub, &shape_kaiser_window)
 
 REGISTER_PRIVATEUSE1_DISPATCH(angle_stub, &stub<struct Angle>)
+REGISTER_PRIVATEUSE1_DISPATCH(conj_physical_stub, &stub<struct Conj>)
 REGISTER_PRIVATEUSE1_DISPATCH(complex_stub, &from_parts)
 REGISTER_PRIVATEUSE1_DISPATCH(polar_stub, &from_polar)
 
