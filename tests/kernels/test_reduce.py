@@ -153,6 +153,20 @@ def test_scans_through_nan_and_infinity(dim, dtype):
     check_against_cpu(lambda x: (x.cummax(dim), x.cummin(dim)), x.real)
 
 
+@pytest.mark.parametrize("dim", [0, 1])
+def test_scans_start_from_their_identity(dim):
+    check_against_cpu(lambda x: x.cumsum(dim).signbit(), torch.full((2, 9), -0.0))
+    check_against_cpu(lambda x: x.cumprod(dim), torch.full((2, 9), complex(INF, 0)))
+    check_against_cpu(lambda x: x.cumsum(dim, dtype=torch.bool), torch.empty(0, 3))
+
+
+def test_the_extreme_of_all_is_cast_to_its_output():
+    def extremes(x, outs):
+        return torch.max(x, out=outs[0]), torch.min(x, out=outs[1])
+
+    check_against_cpu(extremes, sample(4, 5), doubles(2))
+
+
 def test_unsigned_numbers_keep_their_range_in_a_cast():
     x = torch.tensor([2**63 + 2**62, 2**60], dtype=torch.uint64)
     check_against_cpu(lambda x: (x.sum(dtype=torch.bfloat16), x.cumsum(0, dtype=torch.cfloat)), x)
@@ -264,6 +278,7 @@ def test_functional_assert_passes_its_token_on():
         (lambda x: x[:0].argmax(0), IndexError, "non-zero size"),
         (lambda x: x.long().mean(), RuntimeError, "could not infer output dtype"),
         (lambda x: x.cfloat().amax(), NotImplementedError, "not implemented for 'ComplexFloat'"),
+        (lambda x: torch.ops.aten.norm(x[:0], INF), RuntimeError, "does not have an identity"),
         (lambda x: x[0].trace(), RuntimeError, "expected a matrix"),
         (lambda x: torch.sum(x, 0, out=x[0, 0].expand(4)), RuntimeError, "more than one element"),
         (lambda x: x[:0].logcumsumexp(2), IndexError, "Dimension out of range"),

@@ -166,7 +166,7 @@ double accumulate_along(double total, ScanRun<T> run, Logaddexp) {
     (V::load(peaks + i, n) + log1p(V::load(terms + i))).store(peaks + i);
   });
   std::copy_n(peaks.data(), run.count, run.y);
-  return run.count > 0 ? peaks[run.count - 1] : total;
+  return peaks[run.count - 1];
 }
 
 template <class T, class Combine>
@@ -189,20 +189,18 @@ struct Accumulating {
   Running<T> total;
   Tile<Running<T>> totals;
 
+  static Running<T> identity() {
+    if constexpr (std::same_as<Combine, Logaddexp>) return -kInfinity<double>;
+    return std::same_as<Combine, std::multiplies<>> ? 1 : 0;
+  }
+
   void along(ScanRun<T> run, int64_t index) {
-    if (index == 0) {
-      total = run.y[0] = run.x[0];
-      run = run.part(1, run.count - 1);
-    }
-    total = accumulate_along(total, run, Combine());
+    total = accumulate_along(index == 0 ? identity() : total, run, Combine());
   }
 
   void across(ScanRun<T> run, int64_t index) {
-    if (index == 0) {
-      std::copy_n(run.x, run.count, totals.data());
-    } else {
-      accumulate_across(totals.data(), run, Combine());
-    }
+    if (index == 0) std::fill_n(totals.data(), run.count, identity());
+    accumulate_across(totals.data(), run, Combine());
     std::copy_n(totals.data(), run.count, run.y);
   }
 };

@@ -24,6 +24,12 @@ void vector_norm(const Tensor& out, const Tensor& self, uint64_t dims, double or
   add_powers(out, self, dims, self.numel() == out.numel() ? 1 : order, /*take_root=*/true);
 }
 
+// As on the CPU, the stricter checks of linalg_vector_norm apply.
+void legacy_norm(Tensor out, const Tensor& self, at::OptionalScalarRef order, IntArrayRef dims,
+                 bool keepdim, OptionalDType dtype) {
+  at::linalg_vector_norm_out(out, self, order ? order.get() : 2, dims, keepdim, dtype);
+}
+
 }  // namespace
 
 void linalg_vector_norm(const Tensor& self, const at::Scalar& order, OptionalIntArrayRef dims, bool,
@@ -31,16 +37,14 @@ void linalg_vector_norm(const Tensor& self, const at::Scalar& order, OptionalInt
   vector_norm(out, self, dim_mask(self, dims), order.toDouble());
 }
 
-void norm(const Tensor& self, at::OptionalScalarRef order, IntArrayRef dims, bool,
+void norm(const Tensor& self, at::OptionalScalarRef order, IntArrayRef dims, bool keepdim,
           const Tensor& out) {
-  TORCH_CHECK_NOT_IMPLEMENTED(out.is_floating_point(), "\"norm\" not implemented for '",
-                              out.scalar_type(), "'");
-  vector_norm(out, self, dim_mask(self, dims), order ? order.get().toDouble() : 2);
+  legacy_norm(out, self, order, dims, keepdim, std::nullopt);
 }
 
 void norm(const Tensor& self, at::OptionalScalarRef order, IntArrayRef dims, bool keepdim,
-          ScalarType, const Tensor& out) {
-  ops::norm(self, order, dims, keepdim, out);
+          ScalarType dtype, const Tensor& out) {
+  legacy_norm(out, self, order, dims, keepdim, dtype);
 }
 
 // Real tensors of one dtype on one device share launches. linalg_vector_norm takes any others, and

@@ -20,12 +20,15 @@ void extreme(const Tensor& out, const Tensor& self, uint64_t dims, bool largest)
   launch(kernels::Extreme{over(dims, self.scalar_type()), largest}, {result(out), reads(self)});
 }
 
-Tensor whole_extreme(const char* name, const Tensor& self, bool largest) {
+Tensor& whole_extreme(const char* name, Tensor& out, const Tensor& self, bool largest) {
   TORCH_CHECK(self.numel() > 0, name,
               "(): Expected reduction dim to be specified for input.numel() == 0. Specify the "
               "reduction dim with the 'dim' argument.");
-  const Tensor out = allocate({}, self.scalar_type());
-  extreme(out, self, whole(self), largest);
+  TORCH_CHECK(at::canCast(self.scalar_type(), out.scalar_type()), "result type ",
+              self.scalar_type(), " can't be cast to the desired output type ", out.scalar_type());
+  const Tensor input = out.is_same(self) ? self.alias() : self;
+  at::native::resize_output(out, {});
+  extreme(out, input, whole(input), largest);
   return out;
 }
 
@@ -139,9 +142,19 @@ void aminmax(const Tensor& self, std::optional<int64_t> dim, bool, const Tensor&
   extreme(max, self, along(self, dim), true);
 }
 
-Tensor max(const Tensor& self) { return whole_extreme("max", self, true); }
+Tensor& max_out(const Tensor& self, Tensor& out) { return whole_extreme("max", out, self, true); }
 
-Tensor min(const Tensor& self) { return whole_extreme("min", self, false); }
+Tensor& min_out(const Tensor& self, Tensor& out) { return whole_extreme("min", out, self, false); }
+
+Tensor max(const Tensor& self) {
+  Tensor out = allocate({}, self.scalar_type());
+  return ops::max_out(self, out);
+}
+
+Tensor min(const Tensor& self) {
+  Tensor out = allocate({}, self.scalar_type());
+  return ops::min_out(self, out);
+}
 
 void max(const Tensor& self, int64_t dim, bool, const Tensor& values, const Tensor& indices) {
   locate(values, indices, self, along(self, dim), true);

@@ -20,10 +20,11 @@ int wrap_dim(const Tensor& self, int64_t dim) { return c10::maybe_wrap_dim(dim, 
 using Total = kernels::Scan::Total;
 
 void scan(const char* name, const Tensor& out, const Tensor& self, int64_t dim, Total total) {
+  const kernels::Scan args{wrap_dim(self, dim), total};
+  if (out.numel() == 0) return;
   TORCH_CHECK_NOT_IMPLEMENTED(out.scalar_type() != at::kBool, '"', name,
                               "\" not implemented for 'Bool'");
-  const kernels::Scan args{wrap_dim(self, dim), total};
-  if (out.numel() > 0) launch(args, {writes(out), reads(safe_to_read(self, out))});
+  launch(args, {writes(out), reads(safe_to_read(self, out))});
 }
 
 void check_output(const char* name, const Tensor& out, ScalarType dtype) {
