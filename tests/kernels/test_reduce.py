@@ -279,6 +279,7 @@ def test_functional_assert_passes_its_token_on():
         (lambda x: x.long().mean(), RuntimeError, "could not infer output dtype"),
         (lambda x: x.cfloat().amax(), NotImplementedError, "not implemented for 'ComplexFloat'"),
         (lambda x: torch.ops.aten.norm(x[:0], INF), RuntimeError, "does not have an identity"),
+        (lambda x: x[:0].renorm(INF, 1, 1), RuntimeError, "does not have an identity"),
         (lambda x: x[0].trace(), RuntimeError, "expected a matrix"),
         (lambda x: torch.sum(x, 0, out=x[0, 0].expand(4)), RuntimeError, "more than one element"),
         (lambda x: x[:0].logcumsumexp(2), IndexError, "Dimension out of range"),

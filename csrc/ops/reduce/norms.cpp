@@ -3,6 +3,8 @@
 #include <ATen/ops/linalg_vector_norm.h>
 #include <ATen/ops/mul.h>
 
+#include <numeric>
+
 #include "ops/reduce/reduction.h"
 
 namespace mapdev::ops {
@@ -89,10 +91,11 @@ Tensor linalg__powsum(const Tensor& self, const at::Scalar& order, OptionalIntAr
 
 void renorm(const Tensor& self, const at::Scalar& order, int64_t dim, const at::Scalar& max_norm,
             const Tensor& out) {
-  const uint64_t others = ~along(self, dim);
-  const ScalarType wide = at::toOpMathType(c10::toRealValueType(self.scalar_type()));
-  const Tensor factors = allocate(reduced_shape(self, others, /*keepdim=*/true), wide);
-  vector_norm(factors, self, others, order.toDouble());
+  at::DimVector others(self.dim());
+  std::iota(others.begin(), others.end(), 0);
+  others.erase(others.begin() + c10::maybe_wrap_dim(dim, self.dim()));
+  const ScalarType wide = at::toOpMathType(self.scalar_type());
+  const Tensor factors = at::linalg_vector_norm(self, order, others, /*keepdim=*/true, wide);
   launch(kernels::ShrinkFactors{max_norm.toDouble()}, {updates(factors)});
   Tensor product = out;
   at::mul_out(product, self, factors);
