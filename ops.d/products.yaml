@@ -15,7 +15,10 @@ ops:
 
   # Quantised products. Their front ends name the dtypes that they take.
   - {op: _int_mm, tier: kernel, kernel: Gemm, dtypes: all}
-  - {op: [_weight_int8pack_mm, _scaled_mm, _scaled_mm_v2], tier: kernel, kernel: Gemm, dtypes: all}
+  - op: [_weight_int8pack_mm, _scaled_mm, _scaled_mm_v2]
+    tier: kernel
+    kernel: [Gemm, Mul]
+    dtypes: all
 
   # Quantisation-aware training
   - op:

@@ -81,6 +81,13 @@ def test_scaled_float8_products(by_rows, out_dtype):
     check_against_cpu(products, a, b, *scales, bias, torch.tensor(2.0), **EXACT)
 
 
+def test_infinite_scales_spread_as_on_the_cpu():
+    def product(a, scale):
+        return torch._scaled_mm(a, a.t(), scale, scale.new_ones(()), out_dtype=torch.float32)
+
+    check_against_cpu(product, sample(8, 16).to(torch.float8_e4m3fn), torch.tensor(math.inf))
+
+
 def test_bad_products_are_refused():
     x, scale = torch.ones(4, 4, device="mapdev"), torch.ones(4, device="mapdev")
     byte, float8 = x.to(torch.int8), x.to(torch.float8_e4m3fn)

@@ -1,6 +1,7 @@
-// Products of 8-bit matrices. Gemm widens them as it packs or streams them, so no wide copy of a
-// weight is ever made. Scales are applied to the float sums, which are then rounded once.
+// Products of 8-bit matrices. Gemm widens integers as it packs or streams them, so no wide copy of
+// such a weight is ever made. Sums are kept wide until the result is rounded, once.
 #include <ATen/BlasBackend.h>
+#include <ATen/ops/empty_like.h>
 
 #include "kernels/gemm/gemm.h"
 #include "ops/pointwise/functor.h"
@@ -23,6 +24,13 @@ Tensor wide_product(const Tensor& a, const Tensor& b, ScalarType dtype) {
   const Tensor sums = allocate({a.size(0), b.size(1)}, dtype);
   if (sums.numel() > 0) launch(kernels::Gemm{}, {writes(sums), reads(a), reads(b), Operand()});
   return sums;
+}
+
+// Scaling the factors and not the sums lets infinite scales spread as they do on the CPU.
+Tensor dequantized(const Tensor& matrix, const Tensor& scales) {
+  const Tensor wide = at::empty_like(matrix, at::kFloat);
+  launch_functor<struct Mul>(at::kFloat, {writes(wide), reads(matrix), reads(scales)});
+  return wide;
 }
 
 // Whether the scales are one for each matrix, or one for each row of `a` and each column of `b`.
@@ -76,8 +84,8 @@ Tensor _scaled_mm(const Tensor& a, const Tensor& b, const Tensor& scale_a, const
   TORCH_CHECK(!bias || bias->numel() == b.size(1), "Bias must be size ", b.size(1), " but got ",
               bias->numel());
 
-  Tensor sums = wide_product(a, b, at::kFloat);
-  sums.mul_(scale_a.view({scale_a.numel(), 1})).mul_(scale_b.flatten());
+  Tensor sums = wide_product(dequantized(a, scale_a.view({scale_a.numel(), 1})),
+                             dequantized(b, scale_b.flatten()), at::kFloat);
   if (bias) sums.add_(bias->flatten());
   // As on the CPU, other dtypes ignore this scale.
   if (scale_result && (out_dtype == at::kFloat8_e4m3fn || out_dtype == at::kFloat8_e5m2)) {
