@@ -67,8 +67,8 @@ bool ask_for_threads(int threads) {
 }
 
 // In its dynamic mode, OpenMP grants no more threads than we set, whatever MKL asks of it.
-void deny_threads() {
-  if (!ask_for_threads(1) && omp_set_dynamic) omp_set_dynamic(true);
+void keep_to_one_thread(const Batch& batch) {
+  if (!ask_for_threads(1) && batch.may_deny_threads && omp_set_dynamic) omp_set_dynamic(true);
 }
 
 // An idle OpenMP team spins for milliseconds, on the cores that the next kernels need.
@@ -121,7 +121,7 @@ void run_host_task(const Launch& launch, const Batch& batch,
 
   const int64_t pieces = std::clamp<int64_t>(count * batch.work / kPieceWork, 1, count);
   auto run_piece = [&](int64_t piece) {
-    deny_threads();
+    keep_to_one_thread(batch);
     run_problems(launch, batch, routine, count * piece / pieces, count * (piece + 1) / pieces);
   };
   driver::parallel_for(
