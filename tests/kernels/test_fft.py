@@ -40,9 +40,16 @@ def test_sizes_and_thread_counts(set_threads, op, shape):
         assert_same(op(to_device(x), norm="ortho"), expected)
 
 
-def test_one_point_and_no_signals():
+def test_one_point():
     check_against_cpu(fft.fft2, sample(3, 1, 1))
-    assert fft.rfft(torch.empty(0, 8, device="mapdev")).shape == (0, 5)
+
+
+def test_no_signals_fare_as_on_the_cpu():
+    if torch.backends.mkl.is_available():
+        with pytest.raises(RuntimeError, match="at least one signal"):
+            fft.rfft(torch.empty(0, 8, device="mapdev"))
+    else:
+        check_against_cpu(fft.rfft, torch.empty(0, 8))
 
 
 def test_out():

@@ -210,6 +210,10 @@ def test_bad_pivots_raise(op, pivots):
         op(torch.eye(3, device="mapdev"), pivots)[0].cpu()
 
 
+def test_an_empty_matrix_has_no_use_for_pivots():
+    check_against_cpu(torch.lu_unpack, torch.empty(3, 0), torch.ones(3, dtype=torch.int32))
+
+
 def test_lu_always_pivots():
     with pytest.raises(RuntimeError, match="without pivoting is not implemented"):
         linalg.lu(torch.eye(3, device="mapdev"), pivot=False)

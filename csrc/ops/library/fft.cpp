@@ -114,6 +114,9 @@ Tensor transform(const Tensor& input, IntArrayRef dims, int64_t normalization, b
     stride *= std::max<int64_t>(sizes[order[i]], 1);
   }
   const Tensor out = allocate_strided(sizes, strides, dtype);
+  // As on the CPU, where MKL refuses an empty batch and pocketfft does not.
+  TORCH_CHECK(out.numel() > 0 || !AT_MKL_ENABLED(),
+              "The FFT library needs at least one signal, but the input has shape ", input.sizes());
   if (out.numel() == 0) return out;
 
   const auto as_batch = [&](const Tensor& tensor) {

@@ -10,13 +10,14 @@ namespace mapdev::ops {
 namespace {
 
 void unpack_pivots(at::TensorIterator& iter, int64_t swaps, int64_t /*rows*/) {
+  if (swaps == 0) return;
   const Tensor &permutations = iter.output(), &pivots = iter.input();
   at::DimVector expected(permutations.sizes());
   expected.back() = swaps;
   TORCH_CHECK(pivots.sizes() == expected && pivots.scalar_type() == at::kInt,
               "lu_unpack: Expected LU_pivots to be an Int tensor of shape ", IntArrayRef(expected),
               ", but got a ", pivots.scalar_type(), " tensor of shape ", pivots.sizes());
-  if (pivots.numel() > 0) launch(kernels::ApplyPivots{}, {updates(permutations), reads(pivots)});
+  launch(kernels::ApplyPivots{}, {updates(permutations), reads(pivots)});
 }
 
 }  // namespace
