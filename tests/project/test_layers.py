@@ -62,11 +62,11 @@ def test_operating_system_calls_live_in_one_file():
     assert files == {"driver/os.cpp"}
 
 
-def test_private_python_api_lives_in_one_file():
-    files = [*ROOT.glob("mapdevice/**/*.py"), *ROOT.glob("mapdevice_tools/**/*.py")]
-    users = [
-        path.name for path in files if re.search(r"\btorch\.([\w.]*\.)?_[a-zA-Z]", path.read_text())
-    ]
+@pytest.mark.parametrize("package", ["mapdevice", "mapdevice_tools"])
+def test_private_python_api_lives_in_one_file_of_a_package(package):
+    private = re.compile(r"\btorch\.([\w.]*\.)?_[a-zA-Z]")
+    files = ROOT.glob(f"{package}/**/*.py")
+    users = [path.name for path in files if private.search(path.read_text())]
     assert users == ["_torch_private.py"]
 
 
