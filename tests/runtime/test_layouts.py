@@ -142,7 +142,10 @@ def gradient(function, x):
         ("sparse_coo", lambda x: [x.clone().sparse_resize_((5, 5), 2, 0), x.sum() * x, x.t_()]),
         ("sparse_coo", lambda x: torch.view_as_complex(torch.view_as_real(x * 1j))),
         ("sparse_compressed", lambda x: [x.sum(dim, keepdim=True) for dim in (0, 1, (0, 1))]),
-        ("sparse_compressed", lambda x: [x[1], x[1, 1], x.t().row_indices(), torch.select_copy(x, 1, 2)]),
+        (
+            "sparse_compressed",
+            lambda x: [x[1], x[1, 1], x.t().row_indices(), torch.select_copy(x, 1, 2)],
+        ),
         ("nested", lambda x: [x.chunk(2, -1), x.split([1, 3], -1), x.narrow(0, 1, 1), x[1]]),
         ("nested", lambda x: [x.bmm(x.transpose(1, 2)), x @ x.transpose(1, 2), x.view(2, -1, 4)]),
         ("nested", lambda x: [x.masked_fill(x > 0, 2), (x > -9).all(-1, keepdim=True)]),

@@ -66,7 +66,8 @@ class OpChecks:
     def extremes(self) -> Iterator[Trial]:
         for trial, _ in self._samples("extremes"):
             if not quirks.is_algorithm(self.op):
-                yield from self._poison(trial, "nan", [math.nan])
+                if quirks.takes_nan(self.op):
+                    yield from self._poison(trial, "nan", [math.nan])
                 lenient = replace(
                     trial.closeness, nan_may_be_infinite=quirks.cancels_infinities(self.op)
                 )
@@ -85,7 +86,9 @@ class OpChecks:
         chooser = self.sampling.chooser(trial.label, name)
 
         def poisoned(tensor: Tensor) -> Tensor | None:
-            is_spared = quirks.pads_with_zeros(self.op) and tensor is not trial.args[0]
+            is_spared = (
+                quirks.masks_with_zeros(self.op, trial.kwargs) and tensor is not trial.args[0]
+            )
             return None if is_spared else variants.poisoned(tensor, values, share, chooser)
 
         return _derive(trial, name, poisoned)

@@ -36,14 +36,22 @@ def cancels_infinities(op: OpInfo) -> bool:
     return any(word in op.name for word in (*words, "upsample"))
 
 
-def pads_with_zeros(op: OpInfo) -> bool:
-    """Whether a weight that is not finite may or may not be multiplied by padding."""
-    return op.name.startswith("nn.functional.conv")
+def masks_with_zeros(op: OpInfo, kwargs: dict[str, Any]) -> bool:
+    """Whether the other inputs may be multiplied by zero, or skipped, so must stay finite."""
+    is_causal = op.name.endswith("scaled_dot_product_attention") and kwargs.get("is_causal")
+    return op.name.startswith("nn.functional.conv") or bool(is_causal)
+
+
+def takes_nan(op: OpInfo) -> bool:
+    """The CPU has no defined answer otherwise. It sorts with an order that NaN breaks, or returns
+    a variable that it never set."""
+    return op.name not in ("mode", "unique") and "_polynomial_" not in op.name
 
 
 def takes_empty_input(op: OpInfo) -> bool:
-    # These would grow it, and return uninitialised memory.
-    return op.name not in ("resize_", "resize_as_")
+    """Otherwise the CPU returns uninitialised memory."""
+    margin_losses = ("nn.functional.multi_margin_loss", "nn.functional.multilabel_margin_loss")
+    return op.name not in ("resize_", "resize_as_", *margin_losses)
 
 
 def arguments_of(op: OpInfo, sample: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:

@@ -45,7 +45,9 @@ def _status_table(report: Report) -> list[str]:
 
 
 def _score_table(report: Report, verdict: Verdict) -> list[str]:
-    rows = [["Pairs with a dtype", "pass what the CPU does", "pass every check", "of the baseline's"]]
+    rows = [
+        ["Pairs with a dtype", "pass what the CPU does", "pass every check", "of the baseline's"]
+    ]
     for kind, score in verdict.scores(report).items():
         shares = [share(score.match_cpu, score.pairs), share(score.pass_all, score.pairs)]
         rows.append([KINDS[kind], *shares, share(score.still_pass, score.in_baseline)])
