@@ -2,7 +2,10 @@
 // the order of the entries and in registers.
 #include "kernels/sparse/product.h"
 
+#include <utility>
+
 #include "kernels/engine/parallel.h"
+#include "kernels/engine/scratch.h"
 #include "kernels/engine/vec.h"
 #include "kernels/sparse/bounds.h"
 
@@ -83,30 +86,36 @@ void sum_terms(const Terms<T>& terms, T* out) {
   for (; done < terms.width; ++done) out[done] = sum_element(terms, done);
 }
 
+// The entries are the outer loop, so that the lanes of a whole row are compared independently.
+// `places` has room for the row in whole vectors, and gets each winner's place among the entries.
 template <class T>
-void pick_terms(const Terms<T> terms, bool greatest, int64_t nobody, T* out, int64_t* winners) {
-  std::fill_n(out, terms.width, T(0));
-  std::fill_n(winners, terms.width, nobody);
-  const T sign = greatest ? 1 : -1;
-  for (int64_t entry = terms.entries.begin; entry < terms.entries.end; ++entry) {
-    const T weight = terms.weight(entry), *row = terms.row(entry);
+void pick_terms(const Terms<T> terms, bool greatest, T* out, typename Mask<T>::Native* places) {
+  using V = Vec<T>;
+  typename Mask<T>::Native place{};
+  const V sign = greatest ? 1 : -1;
+  for (int64_t entry = terms.entries.begin; entry < terms.entries.end; ++entry, place += 1) {
+    const V weight = terms.weight(entry);
+    const T* row = terms.row(entry);
     const bool is_first = entry == terms.entries.begin;
-    for (int64_t i = 0; i < terms.width; ++i) {
-      const T term = weight * row[i];
-      const bool wins = is_first | (sign * term > sign * out[i]) | (term != term);
-      out[i] = wins ? term : out[i];
-      winners[i] = wins ? entry : winners[i];
-    }
+    for_each_vec<T>(terms.width, [&](int64_t i, auto count) {
+      const V term = weight * V::load(row + i, count);
+      const V best = is_first ? term : V::load(out + i, count);
+      const Mask<T> wins = (sign * term > sign * best) | (term != term);
+      where(wins, term, best).store(out + i, count);
+      auto& winner = places[i / V::kLanes];
+      winner = is_first ? place : wins.native ? place : winner;
+    });
   }
 }
 
 template <class T>
 T dot_rows(const T* a, const T* b, int64_t length) {
-  Vec<T> sum = 0;
+  using V = Vec<T>;
+  V even = 0, odd = 0;  // Two sums hide the latency of each other's additions.
   for_each_vec<T>(length, [&](int64_t i, auto count) {
-    sum = fma(Vec<T>::load(a + i, count), Vec<T>::load(b + i, count), sum);
+    even = std::exchange(odd, fma(V::load(a + i, count), V::load(b + i, count), even));
   });
-  return sum_lanes(sum);
+  return sum_lanes(even + odd);
 }
 
 }  // namespace
@@ -120,10 +129,21 @@ void run(const SparseProduct&, Operands operands) {
 }
 
 void run(const SparseExtreme& args, Operands operands) {
+  int64_t* winners = operands[5].data<int64_t>();
+  const int64_t nnz = operands[2].numel();
   dispatch_floating(operands[0].dtype, [&]<class T> {
     for_each_row<T>(operands, [&](const Terms<T>& terms, int64_t position) {
-      pick_terms(terms, args.greatest, operands[2].numel(), operands[0].data<T>() + position,
-                 operands[5].data<int64_t>() + position);
+      constexpr int kLanes = Vec<T>::kLanes;
+      T* out = operands[0].data<T>() + position;
+      const bool is_empty = terms.entries.length() == 0;
+      if (is_empty) std::fill_n(out, terms.width, T(0));
+      if (terms.entries.length() > INT32_MAX) throw std::length_error("a row has too many entries");
+      const Scratch<typename Mask<T>::Native> places(ceil_div(terms.width, kLanes));
+      pick_terms<T>(terms, args.greatest, out, places);
+      for (int64_t i = 0; winners && i < terms.width; ++i) {
+        winners[position + i] =
+            is_empty ? nnz : terms.entries.begin + places.data()[i / kLanes][i % kLanes];
+      }
     });
   });
 }

@@ -9,8 +9,8 @@ namespace mapdev::kernels {
 struct SparseProduct {};
 
 // The same with the greatest or least term in place of their sum, and zero for an empty row.
-// Operands: those of SparseProduct, then `winners`: the entry that gave each element, or the number
-// of entries where none did.
+// Operands: those of SparseProduct, then `winners`, which may be absent: the entry that gave each
+// element, or the number of entries where none did.
 struct SparseExtreme {
   bool greatest;
 };

@@ -229,13 +229,13 @@ std::tuple<Tensor, Tensor> _sparse_mm_reduce_impl_sparse(const Tensor& self, con
   }
   const Tensor weights = as_numbers(matrix.values), right = as_numbers(other);
   const Tensor out = allocate({self.size(0), other.size(1)}, right.scalar_type());
-  const Tensor winners = allocate(out.sizes(), at::kLong);
+  const bool trains = at::GradMode::is_enabled() && (self.requires_grad() || other.requires_grad());
+  const Tensor winners = trains ? allocate(out.sizes(), at::kLong) : Tensor();
   if (out.numel() > 0) {
     launch(kernels::SparseExtreme{reduction == ReductionType::MAX},
            {writes(out), reads(matrix.offsets), reads(matrix.columns), reads(weights), reads(right),
             writes(winners)});
   }
-  const bool trains = at::GradMode::is_enabled() && (self.requires_grad() || other.requires_grad());
   return {out.to(dtype), trains ? winners.to(index_dtype) : allocate({0}, index_dtype)};
 }
 
