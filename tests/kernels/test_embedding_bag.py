@@ -122,3 +122,16 @@ def dense_backward(indices, owners):
 def test_bad_arguments_raise(call, message):
     with pytest.raises((RuntimeError, IndexError, ValueError), match=message):
         call().cpu()
+
+
+@pytest.mark.parametrize("mode", ["sum", "mean"])
+def test_sparse_gradients(mode):
+    def gradient(*inputs, sparse):
+        options = {"mode": mode, "padding_idx": 7, "include_last_offset": True, "sparse": sparse}
+        return with_gradient(lambda *args: embed(*args, **options), *inputs)[1]
+
+    weight, indices, offsets = bags(5)
+    longer = weight, torch.cat([indices, indices[:3]]), offsets
+    actual = gradient(*map(to_device, longer), sparse=True)
+    assert actual.is_sparse
+    assert_same(actual.to_dense(), gradient(weight, indices, offsets, sparse=False))

@@ -96,7 +96,8 @@ class OpChecks:
     def out(self) -> Iterator[Trial]:
         for trial, _ in self._samples("out"):
             try:
-                result = trial.observe("cpu").result
+                args, kwargs = trial.arguments(quirks.device_that_shapes_out(self.op))
+                result = self.op(*args, **kwargs)
             except Exception:
                 continue  # The "values" check reports it.
             if not all(isinstance(t, Tensor) and t.layout == torch.strided for t in leaves(result)):
@@ -197,7 +198,7 @@ def _make_out(step: int | None, like: Tensor) -> Tensor:
     # An op may resize an empty tensor, so that gets no guard to grow into.
     if step and like.numel():
         return variants.guarded(like, step)
-    return like.new_empty(like.shape if step else 0)
+    return torch.empty(like.shape if step else 0, dtype=like.dtype)
 
 
 def _call_with_out(op: OpInfo, *args: Any, out: Any, **kwargs: Any) -> Any:

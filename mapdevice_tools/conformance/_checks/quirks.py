@@ -42,6 +42,11 @@ def masks_with_zeros(op: OpInfo, kwargs: dict[str, Any]) -> bool:
     return op.name.startswith("nn.functional.conv") or bool(is_causal)
 
 
+def device_that_shapes_out(op: OpInfo) -> str:
+    """The CPU's batch norm returns other statistics than PyTorch declares for accelerators."""
+    return "meta" if op.name.endswith(("batch_norm", "batch_norm_legit")) else "cpu"
+
+
 def takes_nan(op: OpInfo) -> bool:
     """The CPU has no defined answer otherwise. It sorts with an order that NaN breaks, or returns
     a variable that it never set."""
