@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 CXX_FILES = $(shell find csrc tests -name '*.cpp' -o -name '*.h')
 
-.PHONY: demo build test test-full bench lint format wheel clean
+.PHONY: demo build test test-full bench docs lint format wheel clean
 
 demo: build
 	@$(BIN)/python examples/train_gpt.py
@@ -23,6 +23,9 @@ test-full: build
 
 bench: build
 	$(BIN)/python -m benchmarks
+
+docs: $(VENV)/.requirements-dev
+	$(BIN)/python -m codegen
 
 lint: $(VENV)/.requirements-dev $(VENV)/.requirements-lint
 	$(BIN)/ruff check .

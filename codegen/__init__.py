@@ -3,22 +3,29 @@
 from importlib.metadata import version
 from pathlib import Path
 
-from codegen import kernel_table, manifest, registrations
+from codegen import kernel_table, manifest, op_docs, registrations
 from codegen.op_list import OpListError, read_op_list
-from codegen.plan import plan_ops
+from codegen.plan import Op, plan_ops
 from codegen.sources import Sources
 
-__all__ = ["OpListError", "generate"]
+__all__ = ["OpListError", "generate", "generate_docs"]
 
 
 def generate(root: Path) -> dict[str, str]:
     """Return the text of each generated file, by relative path."""
     sources = Sources.scan(root / "csrc")
-    files = [root / "ops.yaml", *sorted(root.glob("ops.d/*.yaml"))]
-    entries = [entry for file in files for entry in read_op_list(file, version("torch"))]
-    ops = plan_ops(entries, sources)
+    ops = _plan(root, sources)
     return {
         **registrations.render(ops),
         **kernel_table.render(ops, sources),
         "ops.json": manifest.render(ops),
     }
+
+
+def generate_docs(root: Path) -> str:
+    """Return the text of docs/ops.md."""
+    return op_docs.render(_plan(root, Sources.scan(root / "csrc")))
+
+
+def _plan(root: Path, sources: Sources) -> list[Op]:
+    return plan_ops(read_op_list(root / "ops.yaml", version("torch")), sources)

@@ -59,10 +59,19 @@ def _render_libraries(ops: list[Op]) -> str:
         # A plain pointer lets ops of one signature share their boxing code; TORCH_FN would not.
         function = _fallback(prefix) if op.route is Route.HOST else f"&{wrapper_name(op)}"
         impls[prefix] += f'  m.impl("{op.name}", {function});\n'
+        # PyTorch derives such an op's gradient from the ops inside, so autograd must see those.
+        if op.route is Route.FRONT_END and _is_built_from_others(op):
+            impls["Autograd"] += f'  m.impl("{op.name}", {function});\n'
     return "".join(
         f"TORCH_LIBRARY_IMPL(aten, {prefix}PrivateUse1, m) {{\n{lines}}}\n\n"
         for prefix, lines in impls.items()
     )
+
+
+def _is_built_from_others(op: Op) -> bool:
+    has_kernel = load_schemas().has_backend_kernel(op.function, op.entry.layout)
+    is_dense = op.entry.layout is DENSE
+    return is_dense and op.function.has_composite_implicit_autograd_kernel and not has_kernel
 
 
 def _render_refusals(ops: list[Op]) -> str:

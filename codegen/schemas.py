@@ -51,6 +51,14 @@ class Schemas:
         cpu, cuda = self._cpu_and_cuda(group.out if group else f, layout)
         return cpu if cpu == cuda else None
 
+    def left_to_backends(self) -> list[str]:
+        """The dense overloads that the CPU has a kernel for, and that no composite serves."""
+        return [
+            name
+            for name, f in self.functions.items()
+            if self._backends[DispatchKey.CPU].has_kernel(f) and not f.has_composite_kernel
+        ]
+
     def structured_without_kernel(self, layout: Layout) -> list[str]:
         """The forms that PyTorch builds on an out= form which the CPU lacks for `layout`."""
         return [

@@ -25,11 +25,9 @@ def as_list(value):
 def listed_tiers(layout):
     """Read with plain YAML, and not by the generator, so that its faults show."""
     release = Version(torch.__version__).base_version
-    files = [ROOT / "ops.yaml", *ROOT.glob("ops.d/*.yaml")]
     return {
         f"aten::{name.removeprefix('aten::')}": entry["tier"].lower()
-        for file in files
-        for entry in yaml.safe_load(file.read_text())["ops"] or []
+        for entry in yaml.safe_load((ROOT / "ops.yaml").read_text())["ops"]
         if layout in as_list(entry.get("layouts", "dense"))
         and release in SpecifierSet(",".join(as_list(entry.get("torch", []))))
         for name in as_list(entry["op"])

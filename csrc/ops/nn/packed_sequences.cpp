@@ -4,7 +4,6 @@
 #include <ATen/ops/lstm_native.h>
 #include <ATen/ops/rnn_relu_native.h>
 #include <ATen/ops/rnn_tanh_native.h>
-#include <torch/library.h>
 
 #include "ops/nn/checks.h"
 
@@ -47,14 +46,6 @@ std::tuple<Tensor, Tensor> rnn_relu(const Tensor& data, const Tensor& batch_size
                                     double dropout, bool train, bool bidirectional) {
   return at::native::rnn_relu(data, on_host(batch_sizes), hx, parameters, has_biases, layers,
                               dropout, train, bidirectional);
-}
-
-// Running them above autograd as well lets it record the ops inside, which is their only gradient.
-TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, m) {
-  m.impl("lstm.data", &lstm);
-  m.impl("gru.data", &gru);
-  m.impl("rnn_tanh.data", &rnn_tanh);
-  m.impl("rnn_relu.data", &rnn_relu);
 }
 
 }  // namespace mapdev::ops
