@@ -8,6 +8,7 @@ ops:
   - {op: [set_.source_Storage, set_.source_Tensor, is_set_to], tier: runtime, reuse: true}
   - {op: [as_strided, view, _reshape_alias, unfold], tier: runtime, reuse: true}
   - {op: [view_as_real, view_as_complex], tier: runtime, reuse: true}
+  - {op: _reshape_from_tensor, tier: runtime, mixes_devices: true}
   - {op: record_stream, tier: runtime}
   - {op: _has_compatible_shallow_copy_type, tier: runtime, mixes_devices: true}
   - {op: _local_scalar_dense, tier: runtime, waits: true}
@@ -317,9 +318,6 @@ ops:
     tier: kernel
     kernel: [Observe, FakeQuantize]
     dtypes: floating
-  - op: [choose_qparams_optimized, _saturate_weight_to_fp16, fbgemm_linear_quantize_weight]
-    tier: host
-    reason: It prepares weights for the CPU's packed formats, and reads them on the host.
 
   # Foreach ops. `dtypes` are those of the single launch, and others loop over the tensors. A form
   # with a lone Tensor has `all`, since a generated check would judge that one and not the list.
@@ -599,7 +597,7 @@ ops:
   - {op: [tril, triu], tier: kernel, kernel: KeepTriangle, dtypes: all}
 
   # Factories
-  - {op: [arange.start_out, range.out], tier: kernel, kernel: Arange, dtypes: real}
+  - {op: [arange.start_out, range.out, range.out_], tier: kernel, kernel: Arange, dtypes: real}
   - {op: linspace.out, tier: kernel, kernel: Linspace, dtypes: numeric}
   - {op: logspace.out, tier: kernel, kernel: Logspace, dtypes: numeric}
   - {op: [eye.out, eye.m_out], tier: composite}
@@ -983,7 +981,7 @@ ops:
     dtypes: floating
 
   # Nested tensors: their parts and views
-  - {op: _nested_view_from_buffer, tier: runtime, reuse: true}
+  - {op: _nested_view_from_buffer, tier: runtime, mixes_devices: true}
   - {op: [is_pinned, _pin_memory], layouts: nested, tier: runtime}
   - op: [_nested_tensor_size, _nested_tensor_strides, _nested_tensor_storage_offsets, values,
          is_same_size, empty_like, alias, detach, view, chunk, narrow, select.int,
@@ -1020,3 +1018,18 @@ ops:
     tier: composite
     reuse: true
   - {op: [bmm, native_layer_norm, native_layer_norm_backward], layouts: nested, tier: composite}
+
+  # Composite ops that read their tensors on the host, and would fault on device memory
+  - op: [choose_qparams_optimized, _saturate_weight_to_fp16, _rowwise_prune,
+         fbgemm_linear_quantize_weight, fbgemm_pack_gemm_matrix_fp16, fbgemm_pack_quantized_matrix,
+         fbgemm_pack_quantized_matrix.KN, fbgemm_linear_int8_weight,
+         fbgemm_linear_int8_weight_fp32_activation, fbgemm_linear_fp16_weight,
+         fbgemm_linear_fp16_weight.out, fbgemm_linear_fp16_weight_fp32_activation,
+         fbgemm_linear_fp16_weight_fp32_activation.out, quantized_rnn_relu_cell,
+         quantized_rnn_tanh_cell, quantized_lstm_cell, quantized_gru_cell]
+    tier: host
+    reason: It serves the CPU's packed weight formats.
+  - op: [_sobol_engine_draw, _sobol_engine_ff_, _sobol_engine_scramble_,
+         _sobol_engine_initialize_state_]
+    tier: host
+    reason: SobolEngine keeps its state on the CPU, as it does beside CUDA.

@@ -103,7 +103,8 @@ c10::DispatchKey host_key(const at::Tensor& tensor) {
 
 // Allowing the fallback would not help these, so they are not told to.
 void refuse_host_results(const std::string& op) {
-  if (op.starts_with("aten::quantize_per_") || op.starts_with("aten::_make_per_")) {
+  if (op.starts_with("aten::quantize_per_") || op.starts_with("aten::_make_per_") ||
+      op.starts_with("aten::fbgemm_pack_")) {
     refuse_host_layout(op, "quantized");
   }
   if (op.starts_with("aten::to_mkldnn")) refuse_host_layout(op, "mkldnn");

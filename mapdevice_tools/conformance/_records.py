@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -107,7 +108,7 @@ class Report:
             record = json.loads(path.read_bytes())
             if record["version"] != VERSION:
                 raise ValueError(
-                    f"it has version {record['version']!r}, and this release reads {VERSION}"
+                    f"its version is {record['version']!r}, and must be the number {VERSION}"
                 )
             results = [Result.from_json(result) for result in record["results"]]
             return cls(Settings(**record["settings"]), record["torch"], record["kinds"], results)
@@ -120,3 +121,8 @@ class Report:
 def dtype_name(text: str) -> str:
     """A dtype's name as cases have it, from the way that a user typed it."""
     return text.lower().removeprefix("torch.")
+
+
+def is_named_by(name: str, pattern: str) -> bool:
+    """A pattern is a glob, and also names what lies under it, as `linalg` does `linalg.svd`."""
+    return fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}.*")

@@ -2,12 +2,12 @@
 
 import argparse
 import os
+import signal
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from difflib import get_close_matches
-from fnmatch import fnmatchcase
-from itertools import chain, groupby
+from itertools import chain
 from pathlib import Path
 
 from tqdm import tqdm
@@ -19,8 +19,9 @@ from mapdevice_tools.conformance._records import (
     Result,
     Settings,
     dtype_name,
+    is_named_by,
 )
-from mapdevice_tools.conformance._reports.expected import read_expected_failures
+from mapdevice_tools.conformance._reports.expected import matching_cases, read_expected_failures
 from mapdevice_tools.conformance._reports.files import JSON_NAME, write_reports
 from mapdevice_tools.conformance._reports.terminal import render_failure, render_summary
 from mapdevice_tools.conformance._reports.verdict import Verdict
@@ -44,6 +45,7 @@ def run_session(options: argparse.Namespace) -> int:
     verdict = Verdict(read_expected_failures(expected) if expected else [], _baseline(options))
     options.output.mkdir(parents=True, exist_ok=True)
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # A cancelled CI job.
     try:
         jobs = options.jobs or min(usable_cores(), 8)
         with closing(Pool(settings, jobs, options.timeout)) as pool:
@@ -62,9 +64,16 @@ def run_session(options: argparse.Namespace) -> int:
     report = Report(settings, catalogue.torch, kinds, results)
     paths = write_reports(options.output, report, verdict)
     journal.remove()
-    print(render_summary(report, verdict))
-    print(f"Reports: {', '.join(map(str, paths))}")
+    _say(f"{render_summary(report, verdict)}\nReports: {', '.join(map(str, paths))}")
     return int(any(map(verdict.counts_against, results)))
+
+
+def _say(text: str) -> None:
+    try:
+        tqdm.write(text, file=sys.stdout)
+        sys.stdout.flush()
+    except BrokenPipeError:  # As with `| head`. The reports and the exit status still matter.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _note(text: str) -> None:
@@ -96,11 +105,12 @@ def _select(catalogue: Catalogue, options: argparse.Namespace) -> list[Case]:
 def _matching(
     kind: str, given: list[str], known: set[str], spell: Callable[[str], str]
 ) -> set[str]:
-    """A pattern is a glob, and also selects what lies under it, as `linalg` does `linalg.svd`."""
     patterns = [spell(part.strip()) for text in given for part in text.split(",") if part.strip()]
+    if given and not patterns:
+        raise ValueError(f"--{kind} needs a name.")
     chosen = set()
     for pattern in patterns or ["*"]:
-        found = {n for n in known if fnmatchcase(n, pattern) or fnmatchcase(n, f"{pattern}.*")}
+        found = {n for n in known if is_named_by(n, pattern)}
         if not found:
             raise ValueError(f"unknown {kind} {pattern!r}. {_advice(pattern, known)}")
         chosen |= found
@@ -120,14 +130,15 @@ def _check_applies(
     verdict: Verdict, settings: Settings, catalogue: Catalogue, cases: list[Case]
 ) -> None:
     """Says if the expected failures or the baseline are about something else than this run."""
-    by_op = {op: list(group) for op, group in groupby(catalogue.cases, key=lambda case: case.op)}
-    for entry in verdict.expected:
-        ops = [op for op in by_op if fnmatchcase(op, entry.pattern.op)]
-        if not any(entry.matches(case) for op in ops for case in by_op[op]):
+    for entry, matches in matching_cases(verdict.expected, catalogue.cases):
+        if not matches:
             _note(f"{entry.place}: no case matches '{entry.pattern}' in PyTorch {catalogue.torch}.")
     if baseline := verdict.baseline:
-        if {result.case for result in baseline.results}.isdisjoint(cases):
+        lacking = len(set(cases) - {result.case for result in baseline.results})
+        if lacking == len(cases):
             raise ValueError("the baseline has none of these cases, so nothing could fail.")
+        if lacking:
+            _note(f"the baseline lacks {lacking:,} cases. Of those, only a crash or a hang counts.")
         if (baseline.settings.seed, baseline.settings.samples) != (settings.seed, settings.samples):
             _note("the baseline ran other samples, so an old fault may look like a regression.")
 
@@ -158,5 +169,5 @@ def _collect(
             failures += result.failed
             bar.set_postfix_str(f"{failures} failed, {result.case.op}", refresh=False)
             if verdict.counts_against(result):
-                bar.write(render_failure(result, settings), file=sys.stdout)
+                _say(render_failure(result, settings))
     return [results[case] for case in cases]

@@ -4,7 +4,7 @@ from conformance_runs import FAULTY, conformance
 
 FAULTY_OPS = (
     "sinh,nn.functional.relu,tanh,cosh,erf,asin,atan,floor,expm1,trace,exponential,cauchy,"
-    "log_normal,nn.Hardswish,optim.Adagrad,acos,asinh"
+    "log_normal,nn.Hardswish,optim.Adagrad,acos,asinh,distributions.randperm,nan_to_num,nextafter,flip"
 )
 SOUND_OPS = "add,view,cholesky,uniform,nn.Linear,optim.SGD"
 

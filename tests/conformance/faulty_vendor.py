@@ -102,6 +102,26 @@ def repeats_numbers(x, mean=1, std=2, *, generator=None):
     return x.copy_(draws.exp().repeat_interleave(2)[: x.numel()].view(x.shape))
 
 
+@replaces("randperm.generator_out")
+def draws_with_replacement(n, *, generator, out):
+    return out.resize_(n).copy_(torch.randint(n, (n,), device=out.device))
+
+
+@replaces("nan_to_num")
+def keeps_infinities(x, nan=None, posinf=None, neginf=None):
+    return torch.where(x.isnan(), nan or 0, x)
+
+
+@replaces("nextafter")
+def is_off_by_one_bit(x, towards):
+    return torch.broadcast_tensors(x, towards)[0].clone()
+
+
+@replaces("flip")
+def returns_its_input(x, dims):
+    return on_host(lambda t: t.flip(dims), x) if dims else x.view(x.shape)
+
+
 @replaces("hardswish_backward")
 def breaks_a_module(grad, x):
     return grad.clone()
@@ -117,12 +137,29 @@ def raises_hostile_text(x):
     raise RuntimeError(HOSTILE)
 
 
-@replaces("asinh")
-def ruins_the_device(x):
-    if x.isinf().any():
-        replaces("_copy_from")(lambda *arguments: raises_hostile_text(x))
+def ruin_the_device():
+    """As a failed assertion in a CUDA kernel does."""
+
+    def refuse(*arguments):
         raise RuntimeError("device-side assert")
-    return on_host(torch.asinh, x)
+
+    replaces("_copy_from")(refuse)
+    refuse()
+
+
+@replaces("asinh")
+def asserts_on_infinity(x):
+    return ruin_the_device() if x.isinf().any() else on_host(torch.asinh, x)
+
+
+@replaces("argmin")
+def rightly_refuses_an_empty_vector(x, dim=None, keepdim=False):
+    if x.shape == (0,) and dim is None:
+        ruin_the_device()
+    return on_host(lambda t: t.argmin(dim, keepdim), x)
+
+
+library.impl("log10", lambda x: os.abort(), "CPU", allow_override=True)
 
 
 @replaces("log2")

@@ -65,6 +65,16 @@ def test_an_interrupted_run_resumes(tmp_path):
     assert (resumed.status, journal.exists()) == (0, False)
 
 
+def test_a_crash_in_the_cpus_kernel_is_not_the_devices(tmp_path):
+    run = conformance(tmp_path, *FAULTY, *SMALL, "--op", "log10", "--check", "values")
+    assert (run.status, run.results["log10 float32 values"]["status"]) == (0, "cpu-fails")
+
+
+def test_a_case_goes_on_in_a_new_worker_if_a_refusal_ruins_the_device(tmp_path):
+    run = conformance(tmp_path, *FAULTY, *SMALL, "--op", "argmin", "--check", "extremes")
+    assert (run.status, run.results["argmin float32 extremes"]["status"]) == (0, "pass")
+
+
 def test_another_device_is_tested_without_mapdev(tmp_path):
     (tmp_path / "mapdevice.py").write_text("import os; os.abort()")
     options = ["--device", "CPU", "--op", "add", "jiterator_unary", "--samples", "2"]
@@ -97,7 +107,7 @@ def test_a_bad_name_is_refused(tmp_path, arguments, message):
         ("--baseline", "{", "not a usable conformance report"),
         ("--baseline", "[]", "not a usable conformance report"),
         ("--baseline", '{"version": 1}', "it lacks 'results'"),
-        ("--baseline", '{"version": 2}', "it has version 2, and this release reads 1"),
+        ("--baseline", '{"version": 2}', "its version is 2, and must be the number 1"),
         ("--expected-failures", "", "is empty"),
         ("--expected-failures", "failures: [", "not valid YAML"),
         ("--expected-failures", "version: 2\nfailures: []", ":1: this release reads version 1"),

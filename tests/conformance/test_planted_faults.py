@@ -24,6 +24,10 @@ CAUGHT = [
     ("exponential float32 random", "fail", "of the numbers are at most"),
     ("cauchy float32 random", "fail", "same seed gives different numbers"),
     ("log_normal float32 random", "fail", "Neighbouring elements have a correlation"),
+    ("distributions.randperm float32 random", "fail", "not a permutation"),
+    ("nan_to_num float16 extremes", "fail", "inf, where the CPU has"),
+    ("nextafter float32 values", "fail", "Result 0 is wrong"),
+    ("flip float32 values", "fail", "a view of tensor argument 0"),
     ("nn.Hardswish float32 modules", "fail", "Result 1 is wrong"),
     ("optim.Adagrad float32 optimizers", "fail", "Result 0 is wrong"),
     ("asinh float32 extremes", "fail", "device-side assert"),
@@ -78,7 +82,7 @@ def test_the_scores_count_pairs(faulty_run):
             if result["status"] in ("fail", "hang", "crash"):
                 failed.add((result["op"], result["dtype"]))
     score = faulty_run.report["scores"]["dense"]
-    assert (score["pairs"], score["match_cpu"]) == (len(pairs), len(pairs - failed))
+    assert (score["judged"], score["match_cpu"]) == (len(pairs), len(pairs - failed))
     assert f"{len(pairs - failed)} of {len(pairs)} (" in faulty_run.stdout
 
 

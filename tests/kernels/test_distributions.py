@@ -5,9 +5,9 @@ import math
 import mpmath
 import pytest
 import torch
-from goodness_of_fit import assert_distributed, assert_frequencies
 from torch import distributions
 
+from goodness_of_fit import assert_distributed, assert_frequencies
 from support import FLOATS, assert_same
 
 COUNT = 100_000

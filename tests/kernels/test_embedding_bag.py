@@ -3,8 +3,8 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from precision import check_against_float64, check_same_bits_for_any_threads
 
+from precision import check_against_float64, check_same_bits_for_any_threads
 from support import FLOATS, assert_same, check_against_cpu, sample, to_device
 
 aten = torch.ops.aten

@@ -79,3 +79,8 @@ def test_out_keeps_its_shape_and_strides():
 def test_bad_arguments(factory, arguments, dtype, message):
     with pytest.raises(RuntimeError, match=message):
         factory(*arguments, dtype=dtype, device="mapdev")
+
+
+def test_range_without_a_step():
+    out = torch.empty(4, device="mapdev")
+    assert torch.ops.aten.range.out_(0, 3, out=out).tolist() == [0, 1, 2, 3]

@@ -91,3 +91,9 @@ def test_bits_do_not_depend_on_threads(set_threads):
 def test_bad_arguments(misuse, message):
     with pytest.raises(RuntimeError, match=message):
         misuse(torch.ones(4, device="mapdev"))
+
+
+@pytest.mark.parametrize("bins", [100, 200_000])
+def test_bins_that_are_narrower_than_a_float_can_tell_apart(bins):
+    values = torch.tensor([1e8, 1e8 + 8, 1e8 + 16]).repeat(bins // 4)
+    assert_same(torch.histogram(to_device(values), bins).hist, torch.histogram(values, bins).hist)

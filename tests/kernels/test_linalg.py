@@ -226,3 +226,9 @@ def test_a_batch_of_large_inverses_for_any_thread_count(set_threads, threads, sh
     set_threads(threads)
     a = to_device(regular(*shape))
     assert_same(linalg.inv(a) @ a, torch.eye(shape[-1], dtype=torch.float64).expand(shape))
+
+
+def test_a_pivot_too_wide_for_an_int_is_still_a_bad_one():
+    identity, pivots = torch.eye(2, device="mapdev"), torch.tensor([1, 2 + 2**32], device="mapdev")
+    with pytest.raises((IndexError, RuntimeError), match="ivot"):
+        linalg.ldl_solve(identity, pivots, identity).cpu()

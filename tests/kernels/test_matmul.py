@@ -226,3 +226,8 @@ def test_bits_do_not_depend_on_the_threads(shape, set_threads):
             [torch.baddbmm(bias, a, x, alpha=0.3).cpu() for x in (b, b.mT.contiguous().mT)]
         )
     torch.testing.assert_close(results[1:], results[:1] * 2, rtol=0, atol=0)
+
+
+def test_a_product_of_bytes_drops_the_fraction_of_alpha():
+    inputs = (sample(20, 20, dtype=torch.int8, seed=seed) for seed in range(3))
+    check_against_cpu(lambda c, a, b: torch.addmm(c, a, b, beta=0, alpha=1.5), *inputs)

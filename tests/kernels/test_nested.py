@@ -133,3 +133,15 @@ def test_jagged_offsets_are_checked(offsets, error, message):
     padded, offsets = torch.ones(2, 3, device="mapdev"), torch.tensor(offsets, device="mapdev")
     with pytest.raises(error, match=message):
         torch.ops.aten._padded_dense_to_jagged_forward(padded, [offsets], 4).cpu()
+
+
+def test_an_empty_batch_is_refused():
+    padded, mask = torch.ones(0, 3, 4, device="mapdev"), torch.ones(0, 3, device="mapdev").bool()
+    with pytest.raises(RuntimeError, match="empty batch"):
+        torch._nested_tensor_from_mask(padded, mask)
+
+
+def test_the_offsets_of_a_view_must_be_on_the_host():
+    buffer, ones = torch.ones(2, device="mapdev"), torch.ones(2, 1, dtype=torch.long)
+    with pytest.raises(RuntimeError, match="must be on the CPU"):
+        torch._nested_view_from_buffer(buffer, ones, ones, torch.arange(2, device="mapdev"))

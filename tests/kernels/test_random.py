@@ -5,9 +5,9 @@ import math
 
 import pytest
 import torch
-from goodness_of_fit import assert_distributed, assert_frequencies
 from torch import distributions
 
+from goodness_of_fit import assert_distributed, assert_frequencies
 from support import FLOATS, INTEGERS, assert_same, sample, to_device
 
 COUNT = 100_000

@@ -173,3 +173,12 @@ def test_gradients():
 def test_bad_arguments(misuse, message):
     with pytest.raises(RuntimeError, match=message):
         misuse(torch.ones(2, 3, device="mapdev"))
+
+
+def test_unshuffling_cannot_overflow_the_channels():
+    with pytest.raises(RuntimeError, match="more channels"):
+        torch.pixel_unshuffle(torch.empty(1, 4, 0, 0, device="mapdev"), 2**32)
+
+
+def test_a_shape_may_be_a_tensor_on_the_device():
+    check_against_cpu(torch._reshape_from_tensor, sample(6).requires_grad_(), torch.tensor([2, 3]))

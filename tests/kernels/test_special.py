@@ -257,3 +257,15 @@ def test_vector_forms_in_float(name):
     )
     function, x = getattr(special, name), torch.tensor(points)
     assert_same(function(x.to("mapdev")), function(x.double()).float(), rtol=1e-6, atol=0)
+
+
+@pytest.mark.parametrize(
+    "compute",
+    [
+        lambda device: torch.kaiser_window(5, device=device),
+        lambda device: torch.ldexp(sample(5).to(device), torch.arange(5, device=device)),
+        lambda device: sample(5, dtype=torch.complex64).to(device).conj_physical_(),
+    ],
+)
+def test_stubs_that_composites_call_work_on_another_device(compute):
+    assert_same(compute("mapdev:1"), compute("cpu"))

@@ -13,7 +13,9 @@ def test_every_op_in_every_dtype(request, tmp_path):
     assert not [case for case, r in run.results.items() if r["status"] in ("crash", "hang")]
 
     scores = run.report["scores"]
-    assert scores["dense"]["match_cpu"] >= 0.998 * scores["dense"]["pairs"] > 6000
+    assert scores["dense"]["match_cpu"] >= 0.998 * scores["dense"]["judged"] > 6000
+    # Otherwise a fault in the tool could excuse everything as the CPU's.
+    assert scores["dense"]["pass_all"] >= 0.9 * scores["dense"]["pairs"]
     for kind in ("module", "optimizer"):
         assert scores[kind]["match_cpu"] == scores[kind]["pairs"] > 0
     if is_full:

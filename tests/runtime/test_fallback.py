@@ -133,3 +133,16 @@ def test_ops_in_the_host_tier():
     x = sample(3, 4).relu().to_sparse()
     assert_same(torch.sparse.softmax(x.to("mapdev"), 1), torch.sparse.softmax(x, 1))
     assert torch.mapdev.fallback_counts() == {"aten::_sparse_softmax": 1}
+
+
+def test_composites_that_read_on_the_host_run_there():
+    weight, mask = sample(3, 4), torch.tensor([True, False, True])
+    pruned = torch._rowwise_prune(weight.to("mapdev"), mask.to("mapdev"), torch.int32)
+    assert_same(pruned, (weight[mask], torch.tensor([0, -1, 1], dtype=torch.int32)))
+
+    state = torch.zeros(2, 30, dtype=torch.long)
+    on_device = torch._sobol_engine_initialize_state_(state.to("mapdev"), 2)
+    assert_same(on_device, torch._sobol_engine_initialize_state_(state, 2))
+
+    with pytest.raises(NotImplementedError, match="fbgemm_pack_gemm_matrix_fp16"):
+        torch.fbgemm_pack_gemm_matrix_fp16(weight.to("mapdev"))

@@ -23,6 +23,7 @@ void multiply_byte_block(const Product& product) {
   for (int64_t k = 0; k < depth; k += kExactTerms) {
     Product stretch = product.terms(k, std::min(kExactTerms, depth - k));
     stretch.c = Matrix::row_major(part.data(), c.rows, c.columns, c.columns);
+    stretch.alpha = Scalar::of(1);  // An integer product has dropped alpha's fraction.
     multiply_packed<float>(stretch);
     for (int64_t i = 0; i < size; ++i) total[i] += static_cast<int32_t>(part[i]);
   }

@@ -88,12 +88,14 @@ class Axis {
     for (int64_t i = 0; i < count; ++i) own[i] = std::min<int64_t>(places[i], bins_ - 1);
   }
 
+  // Rounding can put a value next to its bin. The CPU too looks no further than that.
   void correct(const T* x, int64_t count, int64_t* own) const {
     for (int64_t i = 0; i < count; ++i) {
-      int64_t bin = own[i];
-      while (x[i] < edges_[bin] && bin > 0) --bin;
-      while (x[i] >= edges_[bin + 1] && bin + 1 < bins_) ++bin;
-      own[i] = bin;
+      if (own[i] + 1 < bins_ && x[i] >= edges_[own[i] + 1]) {
+        ++own[i];
+      } else if (own[i] > 0 && x[i] < edges_[own[i]]) {
+        --own[i];
+      }
     }
   }
 

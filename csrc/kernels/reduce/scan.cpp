@@ -132,14 +132,7 @@ using Running = std::conditional_t<std::same_as<T, float>, double, T>;
 // Carries one total through a run, and returns the last.
 template <class T, class Combine>
 Running<T> accumulate_along(Running<T> total, ScanRun<T> run, Combine combine) {
-  int64_t i = 0;
-  // Pairing halves the chain of dependent steps. Only a wider total can hide the change of order.
-  for (; !std::same_as<T, Running<T>> && i + 2 <= run.count; i += 2) {
-    const Running<T> first = run.x[i], second = run.x[i + 1];
-    run.y[i] = combine(total, first);
-    run.y[i + 1] = total = combine(total, combine(first, second));
-  }
-  for (; i < run.count; ++i) run.y[i] = total = combine(Running<T>(run.x[i]), total);
+  for (int64_t i = 0; i < run.count; ++i) run.y[i] = total = combine(Running<T>(run.x[i]), total);
   return total;
 }
 

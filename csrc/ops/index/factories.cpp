@@ -56,6 +56,10 @@ Tensor& range_out(const at::Scalar& start, const at::Scalar& end, const at::Scal
   return fill_steps(out, static_cast<int64_t>(count), start, step);
 }
 
+Tensor& range_out(const at::Scalar& start, const at::Scalar& end, Tensor& out) {
+  return ops::range_out(start, end, 1, out);
+}
+
 Tensor& linspace_out(const at::Scalar& start, const at::Scalar& end, int64_t steps, Tensor& out) {
   return fill_between(kernels::Linspace{}, start, end, start, steps, out);
 }

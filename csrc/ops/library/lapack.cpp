@@ -36,8 +36,7 @@ Batch problems(const char* op, Method method, const Tensor& matrices, const Tens
   const auto [shorter, longer] = std::minmax({matrices.size(-2), matrices.size(-1)});
   int64_t longest = longer;
   if (sides.defined()) {
-    TORCH_CHECK(sides.scalar_type() == dtype, "expected scalar type ", dtype, " but found ",
-                sides.scalar_type());
+    expect_dtype(sides, dtype);
     longest = std::max({longest, sides.size(-2), sides.size(-1)});
   }
   return {.dims = static_cast<int>(matrices.dim() - 2),
@@ -150,8 +149,10 @@ struct Sytrs {
 
 void sytrs(const Tensor& ld, const Tensor& pivots, const Tensor& b, bool upper, bool hermitian) {
   const Tensor factors = for_each_of(b, ld.mT(), 2).mT();
+  // A pivot that is too wide for an int must stay a bad one.
+  const Tensor narrow = pivots.to(at::kLong).clamp(-INT_MAX, INT_MAX).to(at::kInt);
   launch_host_task(Sytrs{upper, hermitian}, problems("ldl_solve", kDirect, factors, b),
-                   {updates(b), reads(factors), reads(for_each_of(b, pivots.to(at::kInt), 1))});
+                   {updates(b), reads(factors), reads(for_each_of(b, narrow, 1))});
 }
 
 // Triangular systems

@@ -183,8 +183,7 @@ std::tuple<Tensor, Tensor, Tensor> _transform_bias_rescale_qkv(const Tensor& qkv
                   qkv.size(2) / heads % 3 == 0 && bias.sizes() == qkv.sizes().slice(2),
               "Expected qkv of size (B, T, 3 * width) and a bias of size (3 * width), with a ",
               "width that ", heads, " heads divide, but got ", qkv.sizes(), " and ", bias.sizes());
-  TORCH_CHECK(bias.scalar_type() == qkv.scalar_type(), "expected scalar type ", qkv.scalar_type(),
-              " but found ", bias.scalar_type());
+  expect_dtype(bias, qkv.scalar_type());
   const int64_t features = qkv.size(2) / heads / 3;
   const Tensor parts =
       qkv.add(bias).unflatten(2, {3, heads, features}).permute({2, 0, 3, 1, 4}).contiguous();

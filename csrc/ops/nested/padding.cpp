@@ -1,6 +1,7 @@
 // Between nested tensors and padded dense ones. The sizes of a strided nested tensor are on the
 // host, so each component is a copy of its own. The offsets of a jagged one are on the device.
 #include <ATen/NestedTensorImpl.h>
+#include <ATen/ops/_nested_view_from_buffer_native.h>
 
 #include "kernels/sparse/jagged.h"
 #include "ops/sparse/entries.h"
@@ -54,6 +55,14 @@ Tensor to_padded_tensor_nested(const Tensor& self, double padding,
   return padded;
 }
 
+// PyTorch would read these three on the host, wherever they are.
+Tensor _nested_view_from_buffer(const Tensor& buffer, const Tensor& sizes, const Tensor& strides,
+                                const Tensor& offsets) {
+  TORCH_CHECK(sizes.is_cpu() && strides.is_cpu() && offsets.is_cpu(),
+              "The sizes, strides and offsets of a nested tensor must be on the CPU");
+  return at::native::_nested_view_from_buffer(buffer, sizes, strides, offsets);
+}
+
 Tensor _nested_from_padded(const Tensor& padded, const Tensor& nested_sizes, bool merge_heads) {
   TORCH_CHECK(nested_sizes.is_cpu() && nested_sizes.dim() == 2,
               "Expected the nested sizes as a matrix on the CPU");
@@ -62,6 +71,7 @@ Tensor _nested_from_padded(const Tensor& padded, const Tensor& nested_sizes, boo
   const int64_t count = sizes.size(0), dims = sizes.size(1);
   TORCH_CHECK(source.dim() == dims + 1 && source.size(0) == count, "Nested sizes of size ",
               sizes.sizes(), " do not fit a padded tensor of size ", source.sizes());
+  TORCH_CHECK(count > 0, "A nested tensor cannot be made from an empty batch");
   std::vector<Tensor> parts;
   int64_t total = 0;
   for (int64_t i = 0; i < count; ++i) {

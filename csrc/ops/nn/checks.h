@@ -28,11 +28,6 @@ inline ScalarType dtype_or(const Tensor& tensor, ScalarType otherwise) {
 
 // Each of these passes an undefined tensor.
 
-inline void expect_dtype(const Tensor& tensor, ScalarType dtype) {
-  TORCH_CHECK(dtype_or(tensor, dtype) == dtype, "expected scalar type ", dtype, " but found ",
-              tensor.scalar_type());
-}
-
 inline void expect_like(const char* name, const Tensor& tensor, IntArrayRef sizes,
                         ScalarType dtype) {
   TORCH_CHECK(!tensor.defined() || tensor.sizes() == sizes, "Expected ", name, " of size ", sizes,

@@ -142,7 +142,7 @@ void signbit(TensorIteratorBase& iter, const Tensor& self, const Tensor& out) {
   launch_pointwise<struct Signbit>(iter);
 }
 
-// Every overload ends in this function of PyTorch's, which calls a stub.
+// PyTorch's function calls our stub, as do the overloads that are not listed.
 Tensor kaiser_window(int64_t length, bool periodic, double beta, std::optional<ScalarType> dtype,
                      std::optional<at::Layout> layout, std::optional<at::Device> device,
                      std::optional<bool> pin_memory) {

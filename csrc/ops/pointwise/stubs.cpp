@@ -102,16 +102,25 @@ void split_exponent(TensorIteratorBase& iter) {
       iter.input_dtype(), {writes(iter.output(0)), writes(iter.output(1)), reads(iter.input())});
 }
 
+// PyTorch's composites call the next three directly, so no wrapper has set the device.
+
 // The half types could not hold every exponent that matters, so nothing is rounded to them.
 void scale_by_exponent(TensorIteratorBase& iter) {
+  const runtime::OpScope scope("aten::ldexp", iter.device().index());
   check_dtype("ldexp", iter.dtype(), kFloating);
   launch_functor<struct Ldexp>(at::toOpMathType(iter.dtype()),
                                {writes(iter.output()), reads(iter.input(0)), reads(iter.input(1))});
 }
 
 void shape_kaiser_window(TensorIteratorBase& iter, int64_t length, double beta) {
+  const runtime::OpScope scope("aten::kaiser_window", iter.device().index());
   check_dtype("kaiser_window", iter.dtype(), kFloating);
   launch_pointwise<struct KaiserWindow>(iter, {(length - 1) / 2.0, beta});
+}
+
+void conjugate(TensorIteratorBase& iter) {
+  const runtime::OpScope scope("aten::conj_physical", iter.device().index());
+  launch_pointwise<struct Conj>(iter);
 }
 
 void from_parts(at::TensorIterator& iter) {
@@ -147,7 +156,7 @@ REGISTER_PRIVATEUSE1_DISPATCH(ldexp_stub, &scale_by_exponent)
 REGISTER_PRIVATEUSE1_DISPATCH(kaiser_window_stub, &shape_kaiser_window)
 
 REGISTER_PRIVATEUSE1_DISPATCH(angle_stub, &stub<struct Angle>)
-REGISTER_PRIVATEUSE1_DISPATCH(conj_physical_stub, &stub<struct Conj>)
+REGISTER_PRIVATEUSE1_DISPATCH(conj_physical_stub, &conjugate)
 REGISTER_PRIVATEUSE1_DISPATCH(complex_stub, &from_parts)
 REGISTER_PRIVATEUSE1_DISPATCH(polar_stub, &from_polar)
 

@@ -143,8 +143,7 @@ Tensor& rrelu_with_noise_out(const Tensor& self, Tensor& noise, const at::Scalar
   if (!training) return at::leaky_relu_out(out, self, (low + high) / 2);
   TORCH_CHECK(low <= high, "Lower bound should be less than or equal to the upper bound");
   for (const Tensor& written : {noise, out}) {
-    TORCH_CHECK(written.scalar_type() == self.scalar_type(), "expected scalar type ",
-                self.scalar_type(), " but found ", written.scalar_type());
+    expect_dtype(written, self.scalar_type());
     at::assert_no_internal_overlap(written);
     at::assert_no_partial_overlap(written, self);
   }

@@ -14,8 +14,7 @@ void check_distance_dtypes(const char* name, at::TensorList tensors) {
   TORCH_CHECK_NOT_IMPLEMENTED(dtype == at::kFloat || dtype == at::kDouble, '"', name,
                               "\" not implemented for '", dtype, "'");
   for (const Tensor& tensor : tensors) {
-    TORCH_CHECK(tensor.scalar_type() == dtype, "expected scalar type ", dtype, " but found ",
-                tensor.scalar_type());
+    expect_dtype(tensor, dtype);
   }
 }
 

@@ -25,8 +25,7 @@ class Sampler {
                 "grid_sampler(): expected an interpolation_mode of 0, 1 or 2, but got ", filter);
     TORCH_CHECK(0 <= padding && padding <= GridSample::Reflection,
                 "grid_sampler(): expected a padding_mode of 0, 1 or 2, but got ", padding);
-    TORCH_CHECK(grid.scalar_type() == dtype_, "expected scalar type ", dtype_, " but found ",
-                grid.scalar_type());
+    expect_dtype(grid, dtype_);
     args_ = {GridSample::Filter(filter), GridSample::Padding(padding), align_corners};
     grid_ = grid.to(wide_).contiguous();
     output_sizes_ = with_extent(input, grid.sizes().slice(1, dims));

@@ -67,8 +67,7 @@ inline const kernels::Slide& slide_along(const kernels::Window& window, const Te
 // Launches a kernel whose operands are one image that it writes and one that it reads.
 template <class Args>
 void map_image(const Args& args, const Tensor& target, const Tensor& source) {
-  TORCH_CHECK(target.dtype() == source.dtype(), "expected scalar type ", target.scalar_type(),
-              " but found ", source.scalar_type());
+  expect_dtype(source, target.scalar_type());
   at::assert_no_internal_overlap(target);
   at::assert_no_overlap(target, source);
   if (target.numel() == 0) return;

@@ -57,6 +57,8 @@ Tensor pixel_shuffle(const Tensor& self, int64_t factor) {
 
 Tensor pixel_unshuffle(const Tensor& self, int64_t factor) {
   at::native::check_pixel_unshuffle_shapes(self, factor);
+  TORCH_CHECK(self.size(-3) <= INT64_MAX / factor / factor, "pixel_unshuffle: a factor of ", factor,
+              " gives more channels than a size can hold");
   const Tensor out = allocate_shuffled(
       self, {self.size(-3) * factor * factor, self.size(-2) / factor, self.size(-1) / factor});
   if (out.numel() > 0) copy_view(blocks_in_channels(out, factor), blocks_in_pixels(self, factor));

@@ -31,6 +31,13 @@ Scalar to_scalar(const at::Scalar& value);
 // does not fit in `dtype`.
 Tensor host_scalar(const at::Scalar& value, ScalarType dtype);
 
+// Kernels cast any dtype, so a front end must refuse what the CPU would. Passes an undefined
+// tensor.
+inline void expect_dtype(const Tensor& tensor, ScalarType dtype) {
+  TORCH_CHECK(!tensor.defined() || tensor.scalar_type() == dtype, "expected scalar type ", dtype,
+              " but found ", tensor.scalar_type());
+}
+
 // For a kernel that needs a dense output, when the caller's `out=` tensor may have any strides.
 class DenseOutput {
  public:

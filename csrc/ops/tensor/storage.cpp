@@ -4,6 +4,7 @@
 #include <ATen/native/Resize.h>
 #include <ATen/native/TensorFactories.h>
 #include <ATen/ops/_has_compatible_shallow_copy_type_native.h>
+#include <ATen/ops/_reshape_from_tensor_native.h>
 #include <c10/core/CachingDeviceAllocator.h>
 
 #include "ops/support/front_end.h"
@@ -111,6 +112,11 @@ bool _has_compatible_shallow_copy_type(const Tensor& self, const Tensor& from) {
   };
   return (is_dense(self) && is_dense(from)) ||
          at::native::_has_compatible_shallow_copy_type(self, from);
+}
+
+// PyTorch would read the shape on the host, wherever it is.
+Tensor _reshape_from_tensor(const Tensor& self, const Tensor& shape) {
+  return at::native::_reshape_from_tensor(self, shape.cpu());
 }
 
 }  // namespace mapdev::ops

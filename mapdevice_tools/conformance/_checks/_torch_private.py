@@ -34,6 +34,12 @@ def _call_plainly(op: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 # which samples draw numbers, and it needs generator hooks that a young backend may lack.
 vars(common_methods_invocations)["wrapper_set_seed"] = _call_plainly
 
+# By default CUDA multiplies in less precision than its dtypes have. The databases have frozen the
+# public switch for cuDNN by now.
+torch._C._set_cudnn_allow_tf32(False)
+torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
+
 
 class DispatchRecorder(TorchDispatchMode):
     """Records the ATen ops that reach a device, and whether it has a kernel for each.

@@ -10,15 +10,16 @@ from mapdevice_tools.conformance._checks.trial import MismatchError
 
 HALF = (torch.float16, torch.bfloat16, torch.complex32)
 
-# (relative, absolute), as in torch.testing.assert_close. Other dtypes must be equal.
+# (relative, absolute), as in torch.testing.assert_close, except that its tolerance for double
+# precision would admit a result computed in single. Other dtypes must be equal.
 TOLERANCES = {
     torch.float16: (1e-3, 1e-5),
     torch.bfloat16: (1.6e-2, 1e-5),
     torch.float32: (1.3e-6, 1e-5),
-    torch.float64: (1e-7, 1e-7),
+    torch.float64: (1e-9, 1e-9),
     torch.complex32: (1e-3, 1e-5),
     torch.complex64: (1.3e-6, 1e-5),
-    torch.complex128: (1e-7, 1e-7),
+    torch.complex128: (1e-9, 1e-9),
 }
 
 # How many times the CPU's own rounding error a device may add.
@@ -31,6 +32,7 @@ class Closeness:
     # errors. So unless the op is elementwise, errors are measured against the largest element.
     elementwise: bool = False
     precision: torch.dtype | None = None  # If the op computes in less than its result's dtype.
+    exact: bool = False  # The op moves or selects values, and has nothing to round.
     nan_may_be_infinite: bool = False
 
     def check(
@@ -47,6 +49,11 @@ class Closeness:
             return False
 
         actual, cpu = _in_double(actual), _in_double(cpu)
+        if self.exact:
+            same = (actual == cpu) | (actual.isnan() & cpu.isnan())
+            if not same.all():
+                raise _mismatch(name, same, actual, cpu, None)
+            return False
         if dtype not in HALF and (torch.equal(actual, cpu) or self._near(actual, cpu, dtype).all()):
             return False
         truth = wide()

@@ -10,10 +10,18 @@ import torch
 from torch import Tensor
 
 from mapdevice_tools.conformance._checks.closeness import Closeness
-from mapdevice_tools.conformance._checks.staging import Buffer, Staged, leaves, map_leaves, name_of
+from mapdevice_tools.conformance._checks.staging import (
+    Buffer,
+    Staged,
+    leaves,
+    map_leaves,
+    name_of,
+    tensors_in,
+)
 from mapdevice_tools.conformance._checks.trial import (
     CpuFailsError,
     MismatchError,
+    NoReferenceError,
     Trial,
     UnsuitableError,
     explain,
@@ -30,6 +38,7 @@ class Observation:
 
     result: Any
     buffers: list[Buffer]
+    placements: list[str]  # Where each tensor of the result lay.
 
 
 @dataclass
@@ -38,9 +47,15 @@ class Comparison(Trial):
     canonical: Canonical | None = None
     outputs: Sequence[Tensor] = ()  # The arguments that the call is meant to write.
     has_values: bool = True  # Not so for torch.empty.
+    reads_strides: bool = False  # The result depends on them, as that of as_strided does.
+    promises_strides: bool = False  # Every device gives a new tensor the same ones.
     # What it means if the CPU raises: "fails", "unsuitable", or "refusal", which the device must
     # repeat.
     cpu_error: str = "fails"
+
+    @property
+    def provokes_errors(self) -> bool:
+        return self.cpu_error == "refusal"
 
     def run(self, device: str) -> None:
         generator = torch.get_rng_state()
@@ -56,11 +71,19 @@ class Comparison(Trial):
         actual = self.observe(device)
         self._check_structure(actual, expected)
         self._check_writes(actual, expected)
-        if is_random or not self.has_values:
+        if self.closeness.exact and actual.placements != expected.placements:
+            raise MismatchError(
+                f"The result is {actual.placements}, and not {expected.placements}."
+            )
+        if not self.has_values:
             return
+        if is_random:
+            return _check_no_new_nan(actual, expected)
         try:
             self._check_values(actual, expected)
         except MismatchError as mismatch:
+            if self.reads_strides:
+                raise
             # The CPU has stride bugs of its own, so its result for plain tensors is right too.
             try:
                 plain = self._made_plain()
@@ -93,24 +116,48 @@ class Comparison(Trial):
         for buffer in staged.buffers:
             buffer.download()
 
+        wanted = torch.device(device)
+
         def download(leaf: Any) -> Any:
             if not isinstance(leaf, Tensor):
                 return leaf
-            if leaf.device.type != torch.device(device).type:
+            if leaf.device.type != wanted.type or wanted.index not in (
+                None,
+                leaf.device.index or 0,
+            ):
                 raise MismatchError(f"A result is on {leaf.device}, not on {device}.")
             return leaf.detach().cpu()
 
-        return Observation(map_leaves(download, result), staged.buffers)
+        placements = [
+            self._placement(t, staged) for t in tensors_in(result) if self.closeness.exact
+        ]
+        return Observation(map_leaves(download, result), staged.buffers, placements)
+
+    def _placement(self, tensor: Tensor, staged: Staged) -> str:
+        if self.outputs or not tensor.numel():
+            return "anywhere"
+        source = staged.source_of(tensor)
+        kind = "a new tensor" if source is None else f"a view of tensor argument {source}"
+        strides = [s for s, size in zip(tensor.stride(), tensor.shape, strict=True) if size > 1]
+        return (
+            f"{kind} with strides {strides}"
+            if source is not None or self.promises_strides
+            else kind
+        )
 
     def _after_cpu_error(self, device: str, error: Exception) -> None:
         if self.cpu_error == "fails":
-            raise CpuFailsError(f"The CPU raises {explain(error)}") from error
+            raise NoReferenceError(f"The CPU raises {explain(error)}") from error
         # A check that a CPU kernel lacks for one dtype, or fails by accident, is no refusal.
         is_accident = isinstance(error, NotImplementedError) or "INTERNAL ASSERT" in str(error)
         if self.cpu_error == "unsuitable" or is_accident:
             raise UnsuitableError from error
         try:
             self.observe(device)
+        except NotImplementedError:
+            raise UnsuitableError from None
+        except MismatchError:
+            pass
         except Exception:
             return
         raise MismatchError(f"The call returns, where the CPU raises {explain(error)}")
@@ -182,6 +229,12 @@ class Comparison(Trial):
             raise CpuFailsError(
                 f"{imprecise[0]} is outside the tolerance of double precision, as the CPU's is."
             )
+
+
+def _check_no_new_nan(actual: Observation, expected: Observation) -> None:
+    for ours, cpus in zip(tensors_in(actual.result), tensors_in(expected.result), strict=True):
+        if ours.isnan().any() and cpus.isfinite().all():
+            raise MismatchError("A result has NaN, where the CPU's is finite.")
 
 
 def _outline(result: Any) -> str:

@@ -15,6 +15,8 @@ from mapdevice_tools.conformance._checks.trial import MismatchError, Trial
 DRAWS = 60_000
 # The chance that one test of a correct generator fails.
 SIGNIFICANCE = 1e-9
+# A value that is drawn more often than this is no rare event.
+FREQUENT = 30
 
 # Takes a vector of ones, which gives the device and dtype, and returns independent numbers.
 Draw = Callable[[Tensor], Tensor]
@@ -87,23 +89,43 @@ class Statistics(Trial):
         if not torch.equal(first, self._draw(device, self.seed)[0]):
             raise MismatchError("The same seed gives different numbers.")
         rounding = TOLERANCES.get(self.args[0].dtype, (0, 0))[0]
-        _check_distribution(first, self._draw("cpu", self.seed + 1)[0], rounding)
+        cpus = self._draw("cpu", self.seed + 1)[0]
+        _check_support(first, cpus, rounding)
+        _check_distribution(first, cpus, rounding)
         _check_independence("Neighbouring elements", first[1:], first[:-1])
         _check_independence("Successive calls", first, second)
         _check_independence("Successive seeds", first, self._draw(device, self.seed + 1)[0])
 
     def _draw(self, device: str, seed: int, calls: int = 1) -> list[Tensor]:
-        torch.manual_seed(seed)
+        # torch.manual_seed calls into every backend, so the CPU's reference must do without it.
+        (torch.default_generator if device == "cpu" else torch).manual_seed(seed)
         results = [self.function(*self.arguments(device)[0]).cpu() for _ in range(calls)]
         return [
             (torch.view_as_real(r) if r.is_complex() else r).double().flatten() for r in results
         ]
 
 
+def _check_support(ours: Tensor, cpus: Tensor, rounding: float) -> None:
+    """Finds impossible numbers, which may be too few to shift the distribution."""
+    # A heavy tail overflows half precision now and then.
+    if ours.isnan().any() or ours.isinf().sum() > FREQUENT + 2 * cpus.isinf().sum():
+        raise MismatchError("Some of the numbers are not finite.")
+    for sign in (1, -1):
+        # An extreme that the CPU draws often is a bound.
+        extreme, beyond = (sign * cpus).max(), (sign * ours).max()
+        if (
+            sign * cpus == extreme
+        ).sum() > FREQUENT and beyond > extreme + rounding * extreme.abs():
+            raise MismatchError(
+                f"A number is {sign * beyond:g}, past the CPU's {sign * extreme:g}."
+            )
+    permutation = torch.arange(len(cpus), dtype=cpus.dtype)
+    if cpus.sort().values.equal(permutation) and not ours.sort().values.equal(permutation):
+        raise MismatchError("The numbers are not a permutation.")
+
+
 def _check_distribution(ours: Tensor, cpus: Tensor, rounding: float) -> None:
     """The two-sample Kolmogorov-Smirnov test."""
-    if ours.isnan().any():
-        raise MismatchError("Some of the numbers are NaN.")
     ours, cpus = ours.sort().values, cpus.sort().values
     points = torch.cat([ours, cpus])
     # A point mass, such as dropout's scale, may lie a rounding away from the CPU's.

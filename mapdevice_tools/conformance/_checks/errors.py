@@ -23,6 +23,10 @@ class ErrorInputs(Trial):
 
     function: OpInfo
 
+    @property
+    def provokes_errors(self) -> bool:
+        return True
+
     def run(self, device: str) -> None:
         faults = list(self._faults(device))
         cpus = list(self._faults("cpu")) if faults else []

@@ -11,9 +11,7 @@ from torch import Tensor
 
 from mapdevice_tools.conformance._checks import quirks, variants
 from mapdevice_tools.conformance._checks._torch_private import (
-    BinaryUfuncInfo,
     OpInfo,
-    UnaryUfuncInfo,
     op_db,
 )
 from mapdevice_tools.conformance._checks.closeness import Closeness
@@ -32,7 +30,7 @@ Change = Callable[[Tensor], Tensor | None]
 class OpChecks:
     def __init__(self, op: OpInfo, dtype: torch.dtype, sampling: Sampling) -> None:
         self.op, self.dtype, self.sampling = op, dtype, sampling
-        self.is_elementwise = isinstance(op, UnaryUfuncInfo | BinaryUfuncInfo)
+        self.is_elementwise = quirks.is_elementwise(op)
 
     @staticmethod
     def names(op: OpInfo, dtype: torch.dtype) -> list[str]:
@@ -132,8 +130,9 @@ class OpChecks:
     def gradients(self) -> Iterator[Trial]:
         for trial, sample in self._samples("gradients", requires_grad=True):
             function = partial(_differentiate, self.op, sample.output_process_fn_grad)
+            canonical = quirks.CANONICAL_GRADIENTS.get(self.op.name)
             trial = replace(
-                trial, canonical=quirks.CANONICAL_GRADIENTS.get(self.op.name), closeness=Closeness()
+                trial, canonical=canonical, closeness=Closeness(), promises_strides=False
             )
             yield replace(trial, function=partial(function, None))
             # Kernels treat layouts alike in every dtype, and backward passes are slow.
@@ -152,7 +151,9 @@ class OpChecks:
                 str(number),
                 self.op,
                 *quirks.arguments_of(self.op, sample),
-                closeness=Closeness(self.is_elementwise),
+                closeness=quirks.closeness_of(self.op),
+                reads_strides=self.op.name.startswith("as_strided"),
+                promises_strides=self.op.name in ("clone", "contiguous"),
                 canonical=quirks.CANONICAL.get(self.op.name),
                 has_values=not self.op.has_nondeterministic_output,
             )

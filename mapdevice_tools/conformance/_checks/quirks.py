@@ -1,15 +1,55 @@
 """What an op leaves open, so that no device is blamed for a choice that it is free to make."""
 
+import re
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from mapdevice_tools.conformance._checks._torch_private import OpInfo
+from mapdevice_tools.conformance._checks._torch_private import (
+    BinaryUfuncInfo,
+    OpInfo,
+    UnaryUfuncInfo,
+)
+from mapdevice_tools.conformance._checks.closeness import Closeness
 from mapdevice_tools.conformance._checks.comparison import Canonical
 from mapdevice_tools.conformance._checks.staging import WIDER, OnHost
 
 SPARSE = {"to_sparse", "sparse.sampled_addmm", "sparse.mm"}
+
+# They move, select or cast values, so one result is right to the last bit.
+_EXACT = re.compile(
+    r"""
+    (as_strided|diagonal|select|slice)(_scatter|_copy)? | [dhv]?(split|stack)(_with_sizes)?(_copy)?
+    | (alias|expand|narrow|permute|squeeze|t|transpose|unbind|unfold|unsqueeze|view)(_copy|_as)?
+    | m?[HT] | atleast_.d | broadcast_(to|tensors) | (un)?flatten | ravel | reshape(_as)? | movedim
+    | view_as_(real|complex) | real | imag | (resolve_)?(conj|neg) | conj_physical | resize(_as)?_
+    | clone | contiguous | to | bfloat16 | half | float | double | cfloat | cdouble | chalf
+    | cat | (unsafe_)?(chunk|split) | tensor_split | column_stack | block_diag | tile
+    | repeat(_interleave)? | flip(lr|ud)? | roll | rot90 | tri[lu] | diag(flat|_embed)? | meshgrid
+    | __getitem__ | gather | take(_along_dim)? | index_(select|fill|copy) | scatter | where
+    | masked_(fill|scatter|select) | fill | (new_)?(full|ones|zeros)(_like)? | eye
+    | m?sort | topk | kthvalue | mode | (nan)?median | unique(_consecutive)? | aminmax
+    | (a|f|cum|clamp_)?(max|min) | (max|min)imum | clamp | ceil | floor | trunc | sign | copysign
+    | nextafter | nan_to_num
+    | nn.functional.(relu | pad | unfold | \w+_(un)?shuffle | (\w+_)?max_(un)?pool.d)
+    """,
+    re.VERBOSE,
+)
+# No terms cancel in them, so even their small elements are accurate.
+_PRODUCTS = ("softmax", "nn.functional.softmin", "cumprod", "prod")
+
+
+def closeness_of(op: OpInfo) -> Closeness:
+    return Closeness(
+        elementwise=is_elementwise(op) or op.name in _PRODUCTS,
+        exact=bool(_EXACT.fullmatch(op.name)),
+    )
+
+
+def is_elementwise(op: OpInfo) -> bool:
+    return isinstance(op, UnaryUfuncInfo | BinaryUfuncInfo)
+
 
 # Factorisations, solvers and transforms. A repeated row makes their matrix singular, and where a
 # NaN spreads depends on the algorithm.
@@ -60,10 +100,19 @@ def takes_empty_input(op: OpInfo) -> bool:
 
 
 def arguments_of(op: OpInfo, sample: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """Marks the tensors that must stay on the CPU, and gives each factory a device."""
+    """Marks the tensors that must stay on the CPU, and supplies what a sample leaves open."""
     args = (sample.input, *sample.args)
     if op.name == "tensor_split" and isinstance(args[1], Tensor):
         args = (args[0], OnHost(args[1]), *args[2:])
+    if "fractional_max_pool" in op.name and "_random_samples" not in sample.kwargs:
+        dims = int(op.name[-2])
+        shape = (
+            args[0].shape[0] if args[0].ndim == dims + 2 else 1,
+            args[0].shape[-dims - 1],
+            dims,
+        )
+        draws = torch.rand(shape, generator=torch.Generator().manual_seed(0)).mul(63).round() / 64
+        return args, sample.kwargs | {"_random_samples": draws.to(args[0].dtype)}
     return args, sample.kwargs | ({"device": "cpu"} if op.is_factory_function else {})
 
 

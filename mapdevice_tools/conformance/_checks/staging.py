@@ -130,6 +130,12 @@ class Staged:
     def buffers(self) -> list[Buffer]:
         return list(self._buffers.values())
 
+    def source_of(self, tensor: Tensor) -> int | None:
+        """The number of the buffer that `tensor` is a view of."""
+        addresses = [buffer.staged.untyped_storage().data_ptr() for buffer in self.buffers]
+        address = tensor.untyped_storage().data_ptr()
+        return addresses.index(address) if address in addresses else None
+
     def _place(self, leaf: Any) -> Any:
         if leaf is None or isinstance(leaf, (int, float)):
             return leaf

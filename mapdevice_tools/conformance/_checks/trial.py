@@ -18,6 +18,10 @@ class CpuFailsError(Exception):
     """The CPU does not pass this trial, so it cannot be held against the device."""
 
 
+class NoReferenceError(CpuFailsError):
+    """The CPU cannot even run the sample, so the device was not tried."""
+
+
 class UnsuitableError(Exception):
     """The function does not take the inputs that the trial derived from a sample."""
 
@@ -33,6 +37,11 @@ class Trial(ABC):
     def run(self, device: str) -> None:
         """Raise if the device fails."""
 
+    @property
+    def provokes_errors(self) -> bool:
+        """Whether the device may pass by raising one, which on CUDA can leave it unusable."""
+        return False
+
     def arguments(self, device: str) -> tuple[tuple[Any, ...], dict[str, Any]]:
         staged = Staged(self.args, self.kwargs, device)
         return staged.args, staged.kwargs
@@ -43,8 +52,9 @@ class Trial(ABC):
 
 def synchronize(device: str) -> None:
     """Wait for the device, so that a late error or crash falls on the trial that caused it."""
-    if wait := getattr(getattr(torch, torch.device(device).type, None), "synchronize", None):
-        wait()
+    parsed = torch.device(device)
+    if wait := getattr(getattr(torch, parsed.type, None), "synchronize", None):
+        wait(parsed) if parsed.index else wait()
 
 
 def explain(error: BaseException) -> str:

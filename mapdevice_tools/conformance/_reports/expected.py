@@ -1,28 +1,32 @@
 """Reads the file of expected failures, in which each has a reason."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from mapdevice_tools.conformance._records import Case, dtype_name
+from mapdevice_tools.conformance._records import FAILURES, Case, Result, dtype_name, is_named_by
 
 VERSION = "1"
-_KEYS = (*Case._fields, "reason")
+_KEYS = (*Case._fields, "status", "reason")
 
 
 @dataclass(frozen=True)
 class ExpectedFailure:
     pattern: Case  # Each field is a name or a glob.
+    statuses: tuple[str, ...]
     reason: str
     place: str
 
     def matches(self, case: Case) -> bool:
-        return all(map(fnmatchcase, case, self.pattern))
+        return all(map(is_named_by, case, self.pattern))
+
+    def explains(self, result: Result) -> bool:
+        return result.status in self.statuses and self.matches(result.case)
 
 
 def read_expected_failures(path: Path) -> list[ExpectedFailure]:
@@ -55,9 +59,15 @@ def read_expected_failures(path: Path) -> list[ExpectedFailure]:
         ops, dtypes, checks = (
             words(fields[key]) if key in fields else ["*"] for key in Case._fields
         )
+        statuses = (
+            tuple(map(str.lower, words(fields["status"]))) if "status" in fields else ("fail",)
+        )
+        if not set(statuses) <= set(FAILURES):
+            raise ValueError(f"{place(node)}: a status is one of {', '.join(FAILURES)}.")
         reason = " ".join(words(fields["reason"]))
         for op, dtype, check in product(ops, dtypes, checks):
-            yield ExpectedFailure(Case(op, dtype_name(dtype), check.lower()), reason, place(node))
+            pattern = Case(op, dtype_name(dtype), check.lower())
+            yield ExpectedFailure(pattern, statuses, reason, place(node))
 
     try:
         root = yaml.compose(path.read_bytes(), yaml.SafeLoader)
@@ -71,3 +81,14 @@ def read_expected_failures(path: Path) -> list[ExpectedFailure]:
     if top["failures"].value and not isinstance(top["failures"], yaml.SequenceNode):
         raise ValueError(f"{place(top['failures'])}: 'failures' must be a list of entries.")
     return [failure for node in top["failures"].value for failure in entries(node)]
+
+
+def matching_cases(
+    entries: list[ExpectedFailure], cases: Iterable[Case]
+) -> Iterator[tuple[ExpectedFailure, list[Case]]]:
+    by_op = defaultdict(list)
+    for case in cases:
+        by_op[case.op].append(case)
+    for entry in entries:
+        ops = [op for op in by_op if is_named_by(op, entry.pattern.op)]
+        yield entry, [case for op in ops for case in by_op[op] if entry.matches(case)]

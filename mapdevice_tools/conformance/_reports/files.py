@@ -7,8 +7,8 @@ from typing import Any
 from xml.etree import ElementTree
 
 from mapdevice_tools.conformance._records import CHECKS, Report
-from mapdevice_tools.conformance._reports.text import details, printable, share
-from mapdevice_tools.conformance._reports.verdict import KINDS, TIERS, Verdict, tiers_by_op
+from mapdevice_tools.conformance._reports.text import details, printable, score_table
+from mapdevice_tools.conformance._reports.verdict import TIERS, Verdict, tiers_by_op
 
 JSON_NAME = "report.json"
 
@@ -90,10 +90,7 @@ def _render_page(report: Report, verdict: Verdict) -> str:
         "settings": asdict(report.settings),
         "checks": CHECKS,
         "tiers": TIERS,
-        "scores": [
-            [KINDS[kind], share(score.match_cpu, score.pairs), share(score.pass_all, score.pairs)]
-            for kind, score in verdict.scores(report).items()
-        ],
+        "scores": score_table(report, verdict),
         "ops": sorted(ops.values(), key=lambda op: op["name"].lower()),
     }
     # With no "<" in it, no message can end the script element. The page shows it only as text.

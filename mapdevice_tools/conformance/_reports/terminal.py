@@ -3,8 +3,8 @@
 from collections import Counter
 
 from mapdevice_tools.conformance._records import CHECKS, STATUSES, Report, Result, Settings
-from mapdevice_tools.conformance._reports.text import details, printable, share
-from mapdevice_tools.conformance._reports.verdict import KINDS, Verdict
+from mapdevice_tools.conformance._reports.text import details, printable, score_table
+from mapdevice_tools.conformance._reports.verdict import Verdict
 
 _MOST_LISTED = 20
 
@@ -18,7 +18,7 @@ def render_summary(report: Report, verdict: Verdict) -> str:
     settings = report.settings
     samples = f"at most {settings.samples} samples a case" if settings.samples else "all samples"
     lines = [f"{settings.device} on PyTorch {report.torch}, {samples}, seed {settings.seed}", ""]
-    lines += [*_status_table(report), "", *_score_table(report, verdict)]
+    lines += [*_status_table(report), "", *_aligned(score_table(report, verdict))]
 
     scope = " on these samples" if settings.samples else ""
     lines += _listing(
@@ -33,6 +33,8 @@ def render_summary(report: Report, verdict: Verdict) -> str:
     failures = sum(result.failed for result in report.results)
     expected = sum(verdict.reason(result) is not None for result in report.results)
     counts = f"{len(report.results):,} cases, {failures:,} failures, {expected:,} of them expected"
+    if verdict.baseline:
+        counts += f" and {failures - expected - len(blamed):,} no worse than the baseline"
     lines += ["", f"{'FAILED' if blamed else 'PASSED'}: {counts}."]
     return printable("\n".join(lines))
 
@@ -42,16 +44,6 @@ def _status_table(report: Report) -> list[str]:
     checks = [check for check in CHECKS if any(counts[check, status] for status in STATUSES)]
     rows = [[check, *(f"{counts[check, status]:,}" for status in STATUSES)] for check in checks]
     return _aligned([["Cases", *STATUSES], *rows])
-
-
-def _score_table(report: Report, verdict: Verdict) -> list[str]:
-    rows = [
-        ["Pairs with a dtype", "pass what the CPU does", "pass every check", "of the baseline's"]
-    ]
-    for kind, score in verdict.scores(report).items():
-        shares = [share(score.match_cpu, score.pairs), share(score.pass_all, score.pairs)]
-        rows.append([KINDS[kind], *shares, share(score.still_pass, score.in_baseline)])
-    return _aligned(rows if verdict.baseline else [row[:-1] for row in rows])
 
 
 def _aligned(rows: list[list[str]]) -> list[str]:

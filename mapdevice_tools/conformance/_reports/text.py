@@ -1,6 +1,7 @@
 """The wording that all the reports share."""
 
-from mapdevice_tools.conformance._records import Result, Settings
+from mapdevice_tools.conformance._records import Report, Result, Settings
+from mapdevice_tools.conformance._reports.verdict import KINDS, Verdict
 
 
 def details(result: Result, settings: Settings) -> str:
@@ -27,7 +28,17 @@ def reproduction(result: Result, settings: Settings) -> str:
     )
 
 
-def share(part: int, whole: int) -> str:
+def score_table(report: Report, verdict: Verdict) -> list[list[str]]:
+    rows = [
+        ["Pairs with a dtype", "pass what the CPU does", "pass every check", "of the baseline's"]
+    ]
+    for kind, score in verdict.scores(report).items():
+        shares = [_share(score.match_cpu, score.judged), _share(score.pass_all, score.pairs)]
+        rows.append([KINDS[kind], *shares, _share(score.still_pass, score.in_baseline)])
+    return rows if verdict.baseline else [row[:-1] for row in rows]
+
+
+def _share(part: int, whole: int) -> str:
     """Rounded down, so that only a perfect score reads 100%."""
     return f"{part:,} of {whole:,} ({10_000 * part // max(whole, 1) / 100:.2f}%)"
 

@@ -1,11 +1,10 @@
 """Weighs a report against the expected failures and a baseline."""
 
-import fnmatch
 from collections import defaultdict
 from dataclasses import dataclass
 
 from mapdevice_tools.conformance._records import FAILURES, STATUSES, Case, Report, Result
-from mapdevice_tools.conformance._reports.expected import ExpectedFailure
+from mapdevice_tools.conformance._reports.expected import ExpectedFailure, matching_cases
 
 KINDS = {
     "dense": "Dense ops",
@@ -24,7 +23,8 @@ class Score:
 
     pairs: int
     pass_all: int  # They pass every check.
-    match_cpu: int  # They pass every check that the CPU passes.
+    judged: int  # The CPU can run them at all,
+    match_cpu: int  # and of those, these pass every check that the CPU passes.
     in_baseline: int  # They pass every check in the baseline,
     still_pass: int  # and of those, these fail none now.
 
@@ -46,8 +46,7 @@ class Verdict:
 
     def reason(self, result: Result) -> str | None:
         """Why a failure is expected, if it is."""
-        matches = (entry.reason for entry in self.expected if entry.matches(result.case))
-        return next(matches, None) if result.failed else None
+        return next((entry.reason for entry in self.expected if entry.explains(result)), None)
 
     def tolerated(self, result: Result) -> str | None:
         """Why a failure does not fail the run, if it does not."""
@@ -56,8 +55,8 @@ class Verdict:
         if not result.failed or self.baseline is None:
             return None
         before = self._before.get(result.case)
-        if before is None or before.status == "skip":
-            return "The baseline did not run this case."
+        if before is None:
+            return "The baseline lacks this case." if result.status == "fail" else None
         # A wrong number that has become a crash is worse than it was.
         is_worse = before.status == "fail" and result.status != "fail"
         return "It fails in the baseline too." if before.failed and not is_worse else None
@@ -67,17 +66,9 @@ class Verdict:
 
     def now_passing(self, report: Report) -> list[ExpectedFailure]:
         """The expected failures that were run, and did not happen."""
-        by_op = defaultdict(list)
-        for result in report.results:
-            if result.status != "skip":
-                by_op[result.case.op].append(result)
-
-        def has_stopped(entry: ExpectedFailure) -> bool:
-            ops = fnmatch.filter(by_op, entry.pattern.op)
-            ran = [result for op in ops for result in by_op[op] if entry.matches(result.case)]
-            return bool(ran) and not any(result.failed for result in ran)
-
-        return list(filter(has_stopped, self.expected))
+        ran = {result.case: result for result in report.results if result.status != "skip"}
+        found = matching_cases(self.expected, ran)
+        return [e for e, cases in found if cases and not any(ran[case].failed for case in cases)]
 
     def fixed(self, report: Report) -> list[Case]:
         """The cases that fail in the baseline and pass now."""
@@ -89,16 +80,20 @@ class Verdict:
         before = pair_statuses(
             [self._before[r.case] for r in report.results if r.case in self._before]
         )
+        tried = {result.case[:2] for result in report.results if result.trials}
         scores = {}
         for kind in KINDS:
             statuses = {pair: s for pair, s in now.items() if report.kinds[pair[0]] == kind}
             sound = {pair for pair, status in statuses.items() if status not in FAILURES}
             passed_before = {pair for pair in statuses if before.get(pair) == "pass"}
+            # On a pair that the CPU cannot run, a backend with no kernel would look sound.
+            untried = sound - tried
             if statuses:
                 scores[kind] = Score(
                     pairs=len(statuses),
                     pass_all=list(statuses.values()).count("pass"),
-                    match_cpu=len(sound),
+                    judged=len(statuses) - len(untried),
+                    match_cpu=len(sound - untried),
                     in_baseline=len(passed_before),
                     still_pass=len(passed_before & sound),
                 )

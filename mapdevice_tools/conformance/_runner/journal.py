@@ -22,7 +22,8 @@ class Journal:
             # A line that a kill cut short costs one case, which runs again.
             with suppress(KeyError, TypeError, ValueError):
                 results.append(Result.from_json(json.loads(line)))
-        return {result.case: result for result in results}
+        # A hang gets another chance, as the user may have stopped the run to raise the timeout.
+        return {result.case: result for result in results if result.status != "hang"}
 
     def add(self, result: Result) -> None:
         with self._path.open("a", encoding="utf-8") as file:

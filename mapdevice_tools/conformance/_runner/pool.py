@@ -5,7 +5,6 @@ import queue
 import threading
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
@@ -24,12 +23,14 @@ class _Seat:
         self._settings, self._threads, self._timeout = settings, threads, timeout
         self._worker: Worker | None = None
         self._is_closed = False
+        self._lock = threading.Lock()
 
     def ask(self, request: str, *args: Any) -> Any:
-        if self._is_closed:
-            raise RuntimeError("the run has ended")
         if self._worker is None:
-            self._worker = Worker(self._settings, self._threads)
+            with self._lock:
+                if self._is_closed:
+                    raise RuntimeError("the run has ended")
+                self._worker = Worker(self._settings, self._threads)
             self._worker.wait_until_ready()
         try:
             return self._worker.ask(request, *args, timeout=self._timeout)
@@ -37,25 +38,26 @@ class _Seat:
             self._dismiss()
             raise
 
-    def run(self, case: Case) -> Result:
+    def run(self, case: Case) -> Iterator[Result]:
+        """Yields the result, so that it is kept even if no new worker can be started after it."""
+        result, done = Result(case, "skip"), 0
         try:
-            result: Result = self.ask("run", case)
+            while done is not None and not result.failed:
+                result, done = self.ask("run", result, done)
+                if done is not None:
+                    self._dismiss()
         except WorkerLostError as loss:
-            return self._blame(case, loss)
-        # Even a trial that passes can ruin the device, if it passes by raising.
-        with suppress(WorkerLostError):
-            if not self.ask("is_healthy"):
-                self._dismiss()
-        return result
-
-    def _blame(self, case: Case, loss: WorkerLostError) -> Result:
-        """A trial runs the CPU's kernels too, so those are tried alone first."""
-        result = Result(case, loss.status, label=loss.label, message=str(loss))
-        try:
-            result.call = self.ask("control", case, loss.label)
-        except WorkerLostError:
-            result.status = "cpu-fails"
-        return result
+            result = Result(case, loss.status, label=loss.label, message=str(loss))
+            # A trial runs the CPU's kernels too, so those are tried alone first.
+            try:
+                result.call = self.ask("control", case, loss.label)
+            except WorkerLostError:
+                result.status = "cpu-fails"
+            except RuntimeError:
+                if not self._is_closed:
+                    yield result
+                raise
+        yield result
 
     def _dismiss(self) -> None:
         if self._worker:
@@ -64,9 +66,10 @@ class _Seat:
 
     def close(self) -> None:
         """Called from another thread, which the worker's death wakes."""
-        self._is_closed = True
-        if worker := self._worker:
-            worker.kill()
+        with self._lock:
+            self._is_closed = True
+            if worker := self._worker:
+                worker.kill()
 
 
 class Pool:
@@ -91,7 +94,8 @@ class Pool:
             try:
                 while batch := _take(batches):
                     for case in batch:
-                        results.put(seat.run(case))
+                        for result in seat.run(case):
+                            results.put(result)
             except Exception as error:
                 results.put(error)
 

@@ -48,10 +48,12 @@ class Worker:
         self._beacon = _PROCESSES.RawValue(_Beacon)
         self._pipe, theirs = _PROCESSES.Pipe()
         self._process = _PROCESSES.Process(
-            target=_serve, args=(settings, threads, theirs, self._beacon, self._log), daemon=True
+            target=_serve, args=(settings, threads, theirs, self._beacon, self._log)
         )
         self._process.start()
         theirs.close()
+        assert self._process.pid
+        self._group = self._process.pid
 
     def wait_until_ready(self) -> None:
         try:
@@ -70,10 +72,13 @@ class Worker:
         return self._receive(timeout)
 
     def kill(self) -> None:
+        """With any processes that the backend has started."""
+        with suppress(OSError):
+            os.killpg(self._group, signal.SIGKILL)
         self._process.kill()
 
     def close(self) -> None:
-        self._process.kill()
+        self.kill()
         self._process.join()
         self._pipe.close()
         self._folder.cleanup()
@@ -107,7 +112,7 @@ class Worker:
 
 def _serve(settings: Settings, threads: int, pipe: Connection, beacon: _Beacon, log: Path) -> None:
     """The process's end: load the device, then answer requests."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The command decides what Ctrl-C means.
+    os.setsid()  # A group of its own, which Ctrl-C does not reach and the command can kill.
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     output = os.open(log, os.O_WRONLY | os.O_APPEND)
     os.dup2(output, 1)
