@@ -44,6 +44,7 @@ def test_nan_and_infinity_reach_only_their_own_pairs(features, order):
     x = sample(9, features)
     x[2, 0], x[5, -1] = math.nan, math.inf
     check_against_cpu(lambda x: torch.pdist(x, order), x)
+    check_against_cpu(lambda x: torch.cdist(x, x[:7] + 1, order), x)
 
 
 def test_many_euclidean_distances_are_a_matrix_product():

@@ -442,3 +442,8 @@ def test_same_bits_for_any_thread_count(set_threads):
 
     assert torch.equal(compute(1), compute(2))
     assert torch.equal(compute(1), compute(5))
+
+
+def test_hardsigmoid_has_the_cpus_slope_to_the_last_bit():
+    x = sample(9, dtype=torch.float64).requires_grad_()
+    check_against_cpu(lambda x: torch.autograd.grad(F.hardsigmoid(x).sum(), x), x, rtol=0, atol=0)

@@ -49,6 +49,12 @@ struct CountingNonzero : Adding<V> {
   V lift(V x) const { return where(abs(x) > 0, 1, abs(x)); }
 };
 
+// The CPU's cdist passes over NaN in the maximum norm, though its pdist does not.
+template <class V>
+struct ComparingNumbers : ComparingMagnitudes<V, true> {
+  V lift(V x) const { return where(abs(x) > 0, abs(x), 0); }
+};
+
 // `others` has a row for each feature, `pitch` apart, and a register may run over a row's end.
 template <class T, class Norm>
 void measure_few_features(T* out, const T* point, const T* others, int64_t count, int64_t features,
@@ -94,8 +100,8 @@ void measure_many_features(T* out, const T* point, const T* others, int64_t coun
 
 // The distances from one point to `count` others, which are transposed if the features are few.
 template <class T>
-void measure(T* out, const T* point, const T* others, int64_t count, int64_t features,
-             double order) {
+void measure(T* out, const T* point, const T* others, int64_t count, int64_t features, double order,
+             bool is_pdist) {
   using V = Vec<T>;
   const auto with = [&]<class Norm>(Norm norm) {
     if (features < kFewFeatures) {
@@ -110,6 +116,7 @@ void measure(T* out, const T* point, const T* others, int64_t count, int64_t fea
     }
   };
   if (order == 0) return with(CountingNonzero<V>());
+  if (std::isinf(order) && !is_pdist) return with(ComparingNumbers<V>());
   if (std::isinf(order)) return with(ComparingMagnitudes<V, true>());
   with_power_sum<V>(order, /*take_root=*/true, with);
 }
@@ -139,7 +146,8 @@ void measure_pairs(T* out, const Pairs<T>& pairs, double order) {
         const int64_t j = pairs.is_triangle ? std::max(left, i + 1) : left;
         if (j >= right) break;
         const T* others = transposes ? transposed + (j - left) : band + (j - left) * features;
-        measure(out + pairs.place(i, j), pairs.point(i), others, right - j, features, order);
+        measure(out + pairs.place(i, j), pairs.point(i), others, right - j, features, order,
+                pairs.is_triangle);
       }
     }
   });

@@ -75,9 +75,12 @@ struct Hardsigmoid {
 };
 
 struct HardsigmoidBackward {
+  // The CPU and CUDA have this slope in double precision too.
+  static constexpr float kSlope = 1.0f / 6;
+
   template <class V>
   V operator()(V grad, V x) const {
-    return where((x > -3) & (x < 3), grad * (1.0 / 6), 0);
+    return where((x > -3) & (x < 3), grad * double{kSlope}, 0);
   }
 };
 

@@ -64,19 +64,20 @@ class OpChecks:
     def extremes(self) -> Iterator[Trial]:
         for trial, _ in self._samples("extremes"):
             if not quirks.is_algorithm(self.op):
-                if quirks.takes_nan(self.op):
-                    yield from self._poison(trial, "nan", [math.nan])
-                lenient = replace(
-                    trial.closeness, nan_may_be_infinite=quirks.cancels_infinities(self.op)
-                )
-                yield from self._poison(
-                    replace(trial, closeness=lenient), "inf", [math.inf, -math.inf]
-                )
+                yield from self._non_finite(trial)
             first = next(iter(tensors_in(trial.args)), None)
             if first is not None and first.numel() and quirks.takes_empty_input(self.op):
                 for dim, name in [(0, "empty-first"), (-1, "empty-last")][: first.ndim]:
                     emptied = partial(variants.emptied, dim=dim, size=first.shape[dim])
                     yield from _derive(trial, name, emptied, cpu_error="refusal")
+
+    def _non_finite(self, trial: Comparison) -> Iterator[Trial]:
+        if quirks.takes_nan(self.op):
+            yield from self._poison(trial, "nan", [math.nan])
+        if quirks.takes_infinity(self.op, trial.kwargs):
+            cancels = quirks.cancels_infinities(self.op)
+            trial = replace(trial, closeness=replace(trial.closeness, nan_may_be_infinite=cancels))
+            yield from self._poison(trial, "inf", [math.inf, -math.inf])
 
     def _poison(self, trial: Comparison, name: str, values: list[float]) -> Iterator[Trial]:
         # Other ops spread each such value, and would be left with no finite result.
@@ -94,8 +95,7 @@ class OpChecks:
     def out(self) -> Iterator[Trial]:
         for trial, _ in self._samples("out"):
             try:
-                args, kwargs = trial.arguments(quirks.device_that_shapes_out(self.op))
-                result = self.op(*args, **kwargs)
+                result = quirks.result_to_shape_out(self.op, trial)
             except Exception:
                 continue  # The "values" check reports it.
             if not all(isinstance(t, Tensor) and t.layout == torch.strided for t in leaves(result)):
@@ -132,7 +132,10 @@ class OpChecks:
             function = partial(_differentiate, self.op, sample.output_process_fn_grad)
             canonical = quirks.CANONICAL_GRADIENTS.get(self.op.name)
             trial = replace(
-                trial, canonical=canonical, closeness=Closeness(), promises_strides=False
+                trial,
+                canonical=canonical,
+                closeness=Closeness(precision=trial.closeness.precision),
+                promises_strides=False,
             )
             yield replace(trial, function=partial(function, None))
             # Kernels treat layouts alike in every dtype, and backward passes are slow.
@@ -151,7 +154,7 @@ class OpChecks:
                 str(number),
                 self.op,
                 *quirks.arguments_of(self.op, sample),
-                closeness=quirks.closeness_of(self.op),
+                closeness=quirks.closeness_of(self.op, self.dtype, sample),
                 reads_strides=self.op.name.startswith("as_strided"),
                 promises_strides=self.op.name in ("clone", "contiguous"),
                 canonical=quirks.CANONICAL.get(self.op.name),

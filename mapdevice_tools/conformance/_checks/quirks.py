@@ -12,8 +12,8 @@ from mapdevice_tools.conformance._checks._torch_private import (
     UnaryUfuncInfo,
 )
 from mapdevice_tools.conformance._checks.closeness import Closeness
-from mapdevice_tools.conformance._checks.comparison import Canonical
-from mapdevice_tools.conformance._checks.staging import WIDER, OnHost
+from mapdevice_tools.conformance._checks.comparison import Canonical, Comparison
+from mapdevice_tools.conformance._checks.staging import WIDER, OnHost, tensors_in
 
 SPARSE = {"to_sparse", "sparse.sampled_addmm", "sparse.mm"}
 
@@ -40,9 +40,12 @@ _EXACT = re.compile(
 _PRODUCTS = ("softmax", "nn.functional.softmin", "cumprod", "prod")
 
 
-def closeness_of(op: OpInfo) -> Closeness:
+def closeness_of(op: OpInfo, dtype: torch.dtype, sample: Any) -> Closeness:
+    # Some samples in double precision have weights in single, which are summed as they are.
+    has_singles = any(tensor.dtype == torch.float32 for tensor in tensors_in(sample.kwargs))
     return Closeness(
         elementwise=is_elementwise(op) or op.name in _PRODUCTS,
+        precision=torch.float32 if has_singles and dtype in WIDER.values() else None,
         exact=bool(_EXACT.fullmatch(op.name)),
     )
 
@@ -76,15 +79,28 @@ def cancels_infinities(op: OpInfo) -> bool:
     return any(word in op.name for word in (*words, "upsample"))
 
 
+def _is_causal(op: OpInfo, kwargs: dict[str, Any]) -> bool:
+    return op.name.endswith("scaled_dot_product_attention") and bool(kwargs.get("is_causal"))
+
+
 def masks_with_zeros(op: OpInfo, kwargs: dict[str, Any]) -> bool:
     """Whether the other inputs may be multiplied by zero, or skipped, so must stay finite."""
-    is_causal = op.name.endswith("scaled_dot_product_attention") and kwargs.get("is_causal")
-    return op.name.startswith("nn.functional.conv") or bool(is_causal)
+    return op.name.startswith("nn.functional.conv") or _is_causal(op, kwargs)
 
 
-def device_that_shapes_out(op: OpInfo) -> str:
-    """The CPU's batch norm returns other statistics than PyTorch declares for accelerators."""
-    return "meta" if op.name.endswith(("batch_norm", "batch_norm_legit")) else "cpu"
+def takes_infinity(op: OpInfo, kwargs: dict[str, Any]) -> bool:
+    """A causal mask may be added to an infinite score, or the score may never be computed."""
+    return not _is_causal(op, kwargs)
+
+
+def result_to_shape_out(op: OpInfo, trial: Comparison) -> Any:
+    """For accelerators PyTorch declares other batch norm statistics than the CPU returns. Outside
+    training the CPU does not write them at all."""
+    is_batch_norm = op.name.endswith(("batch_norm", "batch_norm_legit"))
+    if is_batch_norm and not next(arg for arg in trial.args if isinstance(arg, bool)):
+        return None
+    args, kwargs = trial.arguments("meta" if is_batch_norm else "cpu")
+    return op(*args, **kwargs)
 
 
 def takes_nan(op: OpInfo) -> bool:

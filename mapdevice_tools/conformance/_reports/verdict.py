@@ -80,14 +80,14 @@ class Verdict:
         before = pair_statuses(
             [self._before[r.case] for r in report.results if r.case in self._before]
         )
-        tried = {result.case[:2] for result in report.results if result.trials}
+        # On a pair whose samples the CPU cannot run, a backend with no kernel would look sound.
+        unjudged = {r.case[:2] for r in report.results if r.case.check == "values" and not r.trials}
         scores = {}
         for kind in KINDS:
             statuses = {pair: s for pair, s in now.items() if report.kinds[pair[0]] == kind}
             sound = {pair for pair, status in statuses.items() if status not in FAILURES}
             passed_before = {pair for pair in statuses if before.get(pair) == "pass"}
-            # On a pair that the CPU cannot run, a backend with no kernel would look sound.
-            untried = sound - tried
+            untried = sound & unjudged
             if statuses:
                 scores[kind] = Score(
                     pairs=len(statuses),
