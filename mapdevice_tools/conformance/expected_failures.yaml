@@ -6,11 +6,30 @@ failures:
     check: [values, layouts, extremes, out]
     reason: The CPU's values are off by up to 7e-7. Ours are tested against mpmath.
 
-  - op: torch._scaled_mm_v2
-    check: extremes
-    reason: The CPU multiplies a 15x0 matrix by a 16x32 one. We refuse sizes that do not match.
-
-  - op: nn.functional.linear_cross_entropy.chunked_none
+  - op: nn.functional.linear_cross_entropy.chunked
     dtype: float16
-    check: values
-    reason: PyTorch's Python code for it accumulates in float32 only on the CPU and on CUDA.
+    check: [values, layouts, gradients]
+    reason: &accumulator >
+      PyTorch's Python code for this op picks a float32 accumulator only for the CPU and CUDA, by
+      name. Passing acc_dtype=torch.float32 in its options asks for one.
+  - op: nn.functional.linear_cross_entropy.chunked_none
+    dtype: [float16, bfloat16]
+    check: [values, layouts, gradients]
+    reason: *accumulator
+
+  - op: _segment_reduce.lengths
+    dtype: bfloat16
+    check: gradients
+    reason: Elements that tie for a maximum share its gradient. The CPU shares only a positive one.
+
+  - op: linalg.householder_product
+    dtype: complex64
+    check: gradients
+    reason: >
+      One sample is ill-conditioned. Our error is 1.4e-5 of the result, and the CPU's happens to be
+      1.3e-6. On inputs a few roundings away, the CPU's is between 4e-6 and 9e-6.
+
+  - op: logspace.tensor_overload
+    dtype: [complex64, complex128]
+    check: extremes
+    reason: For an exponent of minus infinity we give 0, and the CPU gives NaN.

@@ -6,6 +6,7 @@ import pytest
 
 from conformance_runs import FAULTY, conformance
 from mapdevice_tools import cli
+from support import run_python
 
 SMALL = ("--dtype", "float32", "--jobs", "1")
 
@@ -136,3 +137,12 @@ def test_a_run_does_not_overwrite_its_baseline(tmp_path, capsys):
     arguments = ["--output", str(tmp_path), "--baseline", str(tmp_path / "report.json")]
     assert cli.main(["conformance", *arguments]) == 1
     assert "would overwrite its baseline" in capsys.readouterr().err
+
+
+def test_loading_the_checks_turns_off_reduced_precision_on_cuda():
+    code = """
+        assert torch.backends.cudnn.allow_tf32
+        load_trial("add", "float32", "values", "0")
+        assert not torch.backends.cudnn.allow_tf32
+    """
+    run_python(code, prelude="import torch; from mapdevice_tools.conformance import load_trial")

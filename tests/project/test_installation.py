@@ -44,5 +44,7 @@ def test_a_wheel_trains_outside_the_checkout(tmp_path):
     programs = tmp_path / "venv" / "bin"
     run(programs / "pip", "install", wheel)
     assert "kernels" in run(programs / "mapdevice", "info", cwd=tmp_path)
+    packaged = zipfile.ZipFile(wheel).namelist()
+    assert {"page.html", "expected_failures.yaml"} <= {name.split("/")[-1] for name in packaged}
     demo = [programs / "python", ROOT / "examples" / "train_gpt.py", "--steps", "2"]
     assert "loss" in run(*demo, cwd=tmp_path, MAPDEV_FALLBACK="error")
