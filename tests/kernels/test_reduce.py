@@ -296,8 +296,3 @@ def test_errors(call, error, message):
 
 def test_a_running_sum_is_taken_strictly_in_order():
     assert torch.tensor([1e30, 0, -1e30, 1], device="mapdev").cumsum(0)[-1].item() == 1
-
-
-def test_foreach_norm_refuses_float8():
-    with pytest.raises(NotImplementedError, match="Float8"):
-        torch._foreach_norm([torch.ones(4, device="mapdev").to(torch.float8_e4m3fn)], 2)

@@ -56,9 +56,9 @@ std::vector<Tensor> _foreach_norm(at::TensorList tensors, const at::Scalar& orde
   constexpr size_t kOperandsPerLaunch = 256;
   TORCH_CHECK(!tensors.empty(), "Tensor list must have at least one tensor.");
   const ScalarType given = tensors[0].scalar_type(), wanted = dtype.value_or(given);
-  const bool is_plain = at::isFloatingType(given) && !at::isFloat8Type(given) &&
-                        at::isFloatingType(wanted) && c10::promoteTypes(given, wanted) == wanted &&
-                        !order.isComplex() && order.toDouble() != 0;
+  const bool is_plain = at::isFloatingType(given) && at::isFloatingType(wanted) &&
+                        c10::promoteTypes(given, wanted) == wanted && !order.isComplex() &&
+                        order.toDouble() != 0;
   std::vector<Tensor> norms;
   std::vector<Operand> operands;
   for (const Tensor& tensor : tensors) {
