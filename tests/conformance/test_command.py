@@ -34,16 +34,16 @@ def test_expected_failures_are_tolerated_and_reported_once_they_pass(tmp_path):
     file = tmp_path / "expected.yaml"
     file.write_text(
         "version: 1\nfailures:\n"
-        "  - {op: [sinh, add], check: [layouts, gradients], reason: It ignores strides.}\n"
+        "  - {op: [sinh, add], check: layouts, reason: It ignores strides.}\n"
         "  - {op: tanh, dtype: 'float*', reason: Its gradient is off.}\n"
         "  - {op: tnah, reason: A misprint.}\n"
+        "  - {op: sinh, check: gradients, status: crash, reason: It needs cosh.}\n"
     )
     options = ["--op", "sinh,tanh,add", "--expected-failures", file]
     run = conformance(tmp_path, *FAULTY, *SMALL, *options)
     assert run.status == 0
     assert run.results["sinh float32 layouts"]["expected"] == "It ignores strides."
-    passing = f"  add * layouts ({file}:3)\n  add * gradients ({file}:3)\n"
-    assert f"Expected to fail, but passing:\n{passing}\n" in run.stdout
+    assert f"Expected to fail, but passing:\n  add * layouts ({file}:3)\n\n" in run.stdout
     assert f"{file}:5: no case matches 'tnah * *'" in run.stderr
     assert run.report["scores"]["dense"]["match_cpu"] == 1
 

@@ -32,7 +32,7 @@ def bits(tensor):
 def assert_same_cast(values, dtype):
     actual, expected = values.to("mapdev").to(dtype).cpu(), values.to(dtype)
     # The payload of a NaN depends on the instruction set, in the CPU backend too.
-    differs = (bits(actual) != bits(expected)).view(len(values), -1).any(1)
+    differs = (bits(actual) != bits(expected)).view(*values.shape, -1).any(-1)
     assert not (differs & ~(actual.isnan() & expected.isnan())).any(), (values.dtype, dtype)
 
 
