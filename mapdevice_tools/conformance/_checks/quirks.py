@@ -111,8 +111,14 @@ def takes_nan(op: OpInfo) -> bool:
 
 def takes_empty_input(op: OpInfo) -> bool:
     """Otherwise the CPU returns uninitialised memory, or multiplies sizes that do not match."""
-    margin_losses = ("nn.functional.multi_margin_loss", "nn.functional.multilabel_margin_loss")
-    return op.name not in ("resize_", "resize_as_", "torch._scaled_mm_v2", *margin_losses)
+    names = (
+        "resize_",
+        "resize_as_",
+        "multi_margin_loss",
+        "multilabel_margin_loss",
+        "_scaled_mm_v2",
+    )
+    return op.name.rpartition(".")[2] not in names
 
 
 def arguments_of(op: OpInfo, sample: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
