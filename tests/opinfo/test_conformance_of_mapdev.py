@@ -17,6 +17,7 @@ def test_every_op_in_every_dtype(request, tmp_path):
     # on, an ill-conditioned sample may miss. A faulty kernel fails many cases.
     misses = [r for r in failed if "and double precision" in r["message"] and not is_full]
     assert failed == misses[:2], run.stdout[-20_000:]
+    assert not [case for case, r in run.results.items() if "host" in r.get("tiers", {}).values()]
 
     scores = run.report["scores"]
     assert scores["dense"]["match_cpu"] >= 0.998 * scores["dense"]["judged"] > 6000

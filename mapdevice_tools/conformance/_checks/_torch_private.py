@@ -50,6 +50,7 @@ class DispatchRecorder(TorchDispatchMode):
     _COMPOSITES = (
         torch._C.DispatchKey.CompositeExplicitAutogradNonFunctional,
         torch._C.DispatchKey.CompositeExplicitAutograd,
+        torch._C.DispatchKey.CompositeImplicitAutograd,
     )
 
     def __init__(self, device_type: str) -> None:
@@ -74,5 +75,7 @@ class DispatchRecorder(TorchDispatchMode):
         tensors = tensors_in(arguments)
         devices = [leaf for leaf in leaves(arguments) if isinstance(leaf, torch.device)]
         devices += [tensor.device for tensor in tensors]
-        is_dense = all(t.layout == torch.strided and not t.is_nested for t in tensors)
+        layouts = {leaf for leaf in leaves(arguments) if isinstance(leaf, torch.layout)}
+        layouts |= {tensor.layout for tensor in tensors}
+        is_dense = layouts <= {torch.strided} and not any(tensor.is_nested for tensor in tensors)
         return is_dense and any(device.type == self.device_type for device in devices)
