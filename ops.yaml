@@ -707,7 +707,7 @@ ops:
   - op: _scaled_dot_product_fused_attention_overrideable_backward
     tier: kernel
     kernel: AttentionBackward
-    dtypes: floating
+    dtypes: all  # A generated check would judge the gradient, which may be undefined.
   - {op: _fused_sdp_choice, tier: runtime}
   - {op: _transform_bias_rescale_qkv, tier: composite, dtypes: floating}
 

@@ -144,3 +144,13 @@ def test_the_choice_of_backend_can_be_asked_for():
     x = to_device(sample(1, 2, 3, 4))
     assert torch._fused_sdp_choice(x, x, x) == int(SDPBackend.OVERRIDEABLE)
     assert torch._fused_sdp_choice(x[0, 0], x[0, 0], x[0, 0]) == int(SDPBackend.MATH)
+
+
+def test_an_undefined_gradient_gives_no_gradients():
+    class DropGradient(torch.autograd.Function):
+        forward = staticmethod(lambda context, x: x.clone())
+        backward = staticmethod(lambda context, grad: None)
+
+    query = to_device(sample(1, 2, 3, 8).requires_grad_())
+    DropGradient.apply(attend(query, query, query)).sum().backward()
+    assert query.grad is None

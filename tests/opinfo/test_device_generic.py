@@ -26,7 +26,9 @@ def sound(class_name, test_name, suits):
         decorators = [op.get_decorators(class_name, test_name, "mapdev", d, {}) for d in DOUBLES]
         return any(unittest.expectedFailure in found for found in decorators)
 
-    return [op for op in op_db if suits(op) and not is_known_to_fail(op)]
+    # Some of its divisors are so small that finite differences step over the remainder's jumps.
+    entries = [op for op in op_db if op.name != "__rmod__"]
+    return [op for op in entries if suits(op) and not is_known_to_fail(op)]
 
 
 def has_plain_reference(op):
