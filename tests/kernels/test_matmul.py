@@ -231,3 +231,11 @@ def test_bits_do_not_depend_on_the_threads(shape, set_threads):
 def test_a_product_of_bytes_drops_the_fraction_of_alpha():
     inputs = (sample(20, 20, dtype=torch.int8, seed=seed) for seed in range(3))
     check_against_cpu(lambda c, a, b: torch.addmm(c, a, b, beta=0, alpha=1.5), *inputs)
+
+
+@pytest.mark.parametrize("product", [torch.dot, torch.vdot])
+def test_the_forward_derivative_of_a_dot_product_in_one_argument(product):
+    def derivative(a, b, tangent):
+        return torch.func.jvp(lambda a: product(a, b), (a,), (tangent,))
+
+    check_against_cpu(derivative, *(sample(9, seed=seed) for seed in range(3)))

@@ -10,6 +10,7 @@ import unittest
 
 import pytest
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.testing._internal import common_utils
 from torch.testing._internal.common_device_type import instantiate_device_type_tests, ops
 from torch.testing._internal.common_methods_invocations import op_db
@@ -85,7 +86,8 @@ class TestBwdGradients(OnSomeSamples, common_utils.TestGradients):
     )
     def test_fn_gradgrad(self, device, dtype, op):
         self._skip_helper(op, device, dtype)
-        self._check_helper(device, dtype, self.thinned(op), op.get_op(), "bwgrad_bwgrad")
+        with sdpa_kernel(SDPBackend.MATH):  # Fused attention has no double backward.
+            self._check_helper(device, dtype, self.thinned(op), op.get_op(), "bwgrad_bwgrad")
 
 
 class TestFwdGradients(OnSomeSamples, common_utils.TestGradients):

@@ -148,6 +148,8 @@ Tensor dot(const Tensor& a, const Tensor& b) {
   TORCH_CHECK(a.numel() == b.numel(), "inconsistent tensor size, expected tensor [", a.numel(),
               "] and src [", b.numel(), "] to have the same number of elements");
   const Tensor out = allocate({}, a.scalar_type());
+  // Forward-mode autograd passes these, which have no memory, and leaves them to this op.
+  if (a._is_zerotensor() || b._is_zerotensor()) return out.zero_();
   gemm(out.view({1, 1}), a.unsqueeze(0), b.unsqueeze(1));
   return out;
 }
