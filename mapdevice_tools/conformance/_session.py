@@ -161,10 +161,9 @@ def _collect(
         maxinterval=interval,
         smoothing=0,
     ) as bar:
-        for result in chain(earlier, pool.run(left)):
+        for result in chain(earlier, pool.run(left, journal.add)):
             if result.case not in results:
                 results[result.case] = result
-                journal.add(result)
                 bar.update()
             failures += result.failed
             bar.set_postfix_str(f"{failures} failed, {result.case.op}", refresh=False)

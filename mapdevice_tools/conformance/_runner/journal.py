@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import threading
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -15,6 +16,7 @@ class Journal:
     def __init__(self, folder: Path, settings: Settings, torch: str, cases: list[Case]) -> None:
         run = json.dumps([VERSION, asdict(settings), torch, cases], sort_keys=True)
         self._path = folder / f"unfinished-{hashlib.sha256(run.encode()).hexdigest()[:12]}.jsonl"
+        self._lock = threading.Lock()
 
     def read(self) -> dict[Case, Result]:
         results = []
@@ -26,7 +28,7 @@ class Journal:
         return {result.case: result for result in results if result.status != "hang"}
 
     def add(self, result: Result) -> None:
-        with self._path.open("a", encoding="utf-8") as file:
+        with self._lock, self._path.open("a", encoding="utf-8") as file:
             file.write(f"\n{json.dumps(result.to_json())}")
 
     def remove(self) -> None:

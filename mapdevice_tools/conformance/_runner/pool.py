@@ -4,7 +4,7 @@ import os
 import queue
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import Any
 
@@ -57,7 +57,8 @@ class _Seat:
                 if not self._is_closed:
                     yield result
                 raise
-        yield result
+        if not self._is_closed:  # Or else it was we who killed the worker.
+            yield result
 
     def _dismiss(self) -> None:
         if self._worker:
@@ -84,8 +85,11 @@ class Pool:
             raise RuntimeError(f"cannot list the cases. {loss}") from None
         return catalogue
 
-    def run(self, cases: list[Case]) -> Iterator[Result]:
-        """Yield each case's result as it arrives."""
+    def run(self, cases: list[Case], keep: Callable[[Result], None]) -> Iterator[Result]:
+        """Yield each case's result as it arrives.
+
+        `keep` gets it first, before the worker's next case, on a thread that Ctrl-C does not stop.
+        """
         # The checks of one op and dtype share their samples, so one worker takes them all.
         batches = deque(list(batch) for _, batch in groupby(cases, key=lambda case: case[:2]))
         results: queue.SimpleQueue[Result | Exception] = queue.SimpleQueue()
@@ -95,6 +99,7 @@ class Pool:
                 while batch := _take(batches):
                     for case in batch:
                         for result in seat.run(case):
+                            keep(result)
                             results.put(result)
             except Exception as error:
                 results.put(error)
