@@ -74,14 +74,14 @@ def render_ninja_file(
     python = f"{host} -O1 -fvisibility=hidden -isystem {_quote(sysconfig.get_path('include'))}"
     bindings = graph.link(
         f"_C{sysconfig.get_config_var('EXT_SUFFIX')}",
-        [*graph.compile("host", written("python/*.cpp"), python, aten), core],
+        [*graph.compile("host", graph.bundle(written("python/*.cpp")), python, aten), core],
         f"{torch} -ltorch_python -Wl,-rpath,{_quote('$ORIGIN/lib')}",
     )
 
     libraries = [core, bindings]
     kernels = f"{common} {_KERNELS} {'' if toolchain.is_clang else _GCC_KERNELS}"
     for isa, isa_flags in toolchain.isa_flags.items():
-        flags = f"{kernels} {isa_flags} -DMAPDEV_{isa.upper()}"
+        flags = f"{kernels} {isa_flags}"
         header = graph.precompile(isa, "kernels/precompiled.h", flags)
         objects = graph.compile(isa, written("kernels/*/*.cpp") + made("kernels/"), flags, header)
         libraries.append(graph.link(f"libmapdev_kernels_{isa}.so", objects, strict))

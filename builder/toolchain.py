@@ -89,4 +89,4 @@ def _choose_isas() -> dict[str, str]:
             raise BuildError(
                 f"MAPDEV_BUILD_ISAS names {isa!r}: use 'all', or any of {', '.join(known)}."
             )
-    return {isa: known[isa][0] for isa in wanted}
+    return {isa: f"{known[isa][0]} -DMAPDEV_{isa.upper()}".strip() for isa in wanted}

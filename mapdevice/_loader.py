@@ -32,6 +32,7 @@ def register() -> None:
     _torch_private.register_device_module(NAME, device)
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
     _torch_private.apply_patches()
+    _torch_private.register_with_compiler_when_loaded()
 
     if displaced:
         warnings.warn(

@@ -2,11 +2,15 @@
 
 import enum
 import functools
+import importlib
+import warnings
 from collections.abc import Callable
 from types import ModuleType
 
 import torch
 from torch.utils.dlpack import DLDeviceType
+
+from mapdevice._imports import after_import
 
 
 def register_device_module(name: str, module: ModuleType) -> None:
@@ -20,6 +24,24 @@ def stream_from_id(cls: type[torch.Stream], device: int, stream_id: int) -> torc
     return torch.Stream.__new__(
         cls, stream_id=stream_id, device_index=device, device_type=device_type
     )
+
+
+def register_with_compiler_when_loaded() -> None:
+    """Dynamo and Inductor take seconds to import, so we wait until a program has done that.
+
+    Inductor can also find a backend through attributes of torch.mapdev. But it looks only once,
+    perhaps before we are imported, and takes no cache key that way. Dynamo does not look at all.
+    """
+    after_import("torch._dynamo", functools.partial(_load, "mapdevice.tracing"))
+    after_import("torch._inductor.compile_fx", functools.partial(_load, "mapdevice.inductor"))
+
+
+def _load(package: str) -> None:
+    try:
+        importlib.import_module(package)
+    except (AttributeError, ImportError) as error:
+        # These private interfaces change with each release, which must not stop CPU programs.
+        warnings.warn(f"mapdev cannot use torch.compile with this PyTorch: {error}", stacklevel=1)
 
 
 def apply_patches() -> None:

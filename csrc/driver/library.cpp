@@ -10,7 +10,21 @@
 namespace mapdev::driver {
 namespace {
 
-std::string library_name(const std::string& isa) { return "libmapdev_kernels_" + isa; }
+std::string library_for(const std::string& isa) {
+  return os::library_path("libmapdev_kernels_" + isa);
+}
+
+std::span<const Kernel> open_library(const std::string& path) {
+  void* open = os::load_symbol(path, kOpenLibrarySymbol);
+  return reinterpret_cast<OpenLibrary>(open)(Services{parallel_for, parallel_width});
+}
+
+const Kernel* kernel_named(std::string_view name, std::span<const Kernel> kernels) {
+  for (const Kernel& kernel : kernels) {
+    if (kernel.name == name) return &kernel;
+  }
+  return nullptr;
+}
 
 std::vector<std::string> supported_isas() {
   std::vector<std::string> isas;
@@ -31,7 +45,7 @@ std::vector<std::string> supported_isas() {
 
 std::vector<std::string> usable_isas() {
   std::vector<std::string> isas = supported_isas();
-  std::erase_if(isas, [](const auto& isa) { return !os::library_exists(library_name(isa)); });
+  std::erase_if(isas, [](const auto& isa) { return !os::file_exists(library_for(isa)); });
   return isas;
 }
 
@@ -47,14 +61,14 @@ const std::string& selected_isa() {
 }
 
 const Kernel& find_kernel(std::string_view name) {
-  static const std::span<const Kernel> kernels = [] {
-    void* open = os::load_symbol(library_name(selected_isa()), kOpenLibrarySymbol);
-    return reinterpret_cast<OpenLibrary>(open)(Services{parallel_for, parallel_width});
-  }();
-  for (const Kernel& kernel : kernels) {
-    if (kernel.name == name) return kernel;
-  }
+  static const std::span<const Kernel> kernels = open_library(library_for(selected_isa()));
+  if (const Kernel* kernel = kernel_named(name, kernels)) return *kernel;
   throw std::logic_error("no entry of ops.yaml names the kernel " + std::string(name));
+}
+
+const Kernel& find_kernel(const std::string& path, std::string_view name) {
+  if (const Kernel* kernel = kernel_named(name, open_library(path))) return *kernel;
+  throw std::runtime_error(path + " has no kernel " + std::string(name));
 }
 
 }  // namespace mapdev::driver

@@ -19,5 +19,7 @@ const std::string& selected_isa();
 
 // Loads the library at the first call. Look a kernel up once and keep the reference.
 const Kernel& find_kernel(std::string_view name);
+// The same for a library that was built at run time.
+const Kernel& find_kernel(const std::string& path, std::string_view name);
 
 }  // namespace mapdev::driver

@@ -51,13 +51,6 @@ size_t control_group_limit() {
   return lowest;
 }
 
-std::string library_path(const std::string& name) {
-  Dl_info self{};
-  dladdr(reinterpret_cast<void*>(&library_path), &self);
-  const std::string driver = self.dli_fname;
-  return driver.substr(0, driver.rfind('/') + 1) + name + ".so";
-}
-
 }  // namespace
 
 std::byte* reserve(size_t bytes) {
@@ -106,12 +99,17 @@ void become_worker(const std::string& name) {
   std::fesetenv(FE_DFL_ENV);
 }
 
-bool library_exists(const std::string& name) {
-  return access(library_path(name).c_str(), R_OK) == 0;
+std::string library_path(const std::string& name) {
+  Dl_info self{};
+  dladdr(reinterpret_cast<void*>(&library_path), &self);
+  const std::string driver = self.dli_fname;
+  return driver.substr(0, driver.rfind('/') + 1) + name + ".so";
 }
 
-void* load_symbol(const std::string& library, const char* symbol) {
-  void* handle = dlopen(library_path(library).c_str(), RTLD_NOW | RTLD_LOCAL);
+bool file_exists(const std::string& path) { return access(path.c_str(), R_OK) == 0; }
+
+void* load_symbol(const std::string& path, const char* symbol) {
+  void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* address = handle ? dlsym(handle, symbol) : nullptr;
   if (!address)
     throw std::runtime_error(std::string("mapdev cannot load its kernels: ") + dlerror());

@@ -24,8 +24,10 @@ void around_fork(void (*before)(), void (*after)());
 // Names the calling thread, leaves signals to the others and resets its floating-point modes.
 void become_worker(const std::string& name);
 
-// Loads a shared library, given without its suffix, from the folder that holds the driver.
-bool library_exists(const std::string& name);
-void* load_symbol(const std::string& library, const char* symbol);
+// The file of a shared library, given without its suffix, in the folder that holds the driver.
+std::string library_path(const std::string& name);
+bool file_exists(const std::string& path);
+// The library stays loaded, since the queue may hold its kernels.
+void* load_symbol(const std::string& path, const char* symbol);
 
 }  // namespace mapdev::driver::os

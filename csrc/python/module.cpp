@@ -9,6 +9,7 @@
 #include "driver/host_wait.h"
 #include "driver/library.h"
 #include "driver/settings.h"
+#include "python/compiled.h"
 #include "runtime/allocator.h"
 #include "runtime/device.h"
 #include "runtime/fallback.h"
@@ -102,6 +103,8 @@ PYBIND11_MODULE(_C, m) {
 
   m.def("fallback_counts", runtime::fallback_counts);
   m.def("reset_fallback_counts", runtime::reset_fallback_counts);
+
+  bind_compiled(m);
 }
 
 }  // namespace mapdev

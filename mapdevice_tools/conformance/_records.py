@@ -19,6 +19,7 @@ CHECKS = {
     "random": "the distribution, independence and seeding of random numbers",
     "modules": "module_db: outputs, gradients and buffers, in training and evaluation",
     "optimizers": "optim_db: parameters and state after some steps, in each implementation",
+    "compile": "results and gradients under torch.compile; it runs only if --check names it",
 }
 
 # From best to worst. "skip" means that no sample suits the check, and "cpu-fails" that the device

@@ -68,7 +68,7 @@ class Comparison(Trial):
         # Each device has its own random numbers. The "random" check tests those.
         is_random = not torch.equal(generator, torch.get_rng_state())
 
-        actual = self.observe(device)
+        actual = self._observe_tested(device)
         self._check_structure(actual, expected)
         self._check_writes(actual, expected)
         if self.closeness.exact and actual.placements != expected.placements:
@@ -92,6 +92,9 @@ class Comparison(Trial):
                 raise
             except Exception:
                 raise mismatch from None
+
+    def _observe_tested(self, device: str) -> Observation:
+        return self.observe(device)
 
     def _made_plain(self) -> "Comparison":
         outputs = []

@@ -16,6 +16,7 @@ from mapdevice_tools.conformance._checks._torch_private import (
 )
 from mapdevice_tools.conformance._checks.closeness import Closeness
 from mapdevice_tools.conformance._checks.comparison import Comparison
+from mapdevice_tools.conformance._checks.compiled import Compiled
 from mapdevice_tools.conformance._checks.errors import ErrorInputs
 from mapdevice_tools.conformance._checks.gradients import gradients_of
 from mapdevice_tools.conformance._checks.sampling import Sampling
@@ -23,6 +24,8 @@ from mapdevice_tools.conformance._checks.staging import leaves, map_leaves, tens
 from mapdevice_tools.conformance._checks.trial import Trial
 
 OPS = {op.full_name: op for op in op_db}
+# Of each case, unless --samples says otherwise. Each takes a run of the C++ compiler.
+COMPILED_SAMPLES, COMPILED_GRADIENTS = 3, 1
 
 Change = Callable[[Tensor], Tensor | None]
 
@@ -46,6 +49,7 @@ class OpChecks:
             "inplace": op.inplace_variant is not None,
             "gradients": dtype in op.supported_backward_dtypes("cpu"),
             "errors": op.error_inputs_func is not None and dtype == first,
+            "compile": True,
         }
         return [name for name, does in applies.items() if does]
 
@@ -128,28 +132,45 @@ class OpChecks:
                 )
 
     def gradients(self) -> Iterator[Trial]:
-        for trial, sample in self._samples("gradients", requires_grad=True):
-            function = partial(_differentiate, self.op, sample.output_process_fn_grad)
-            canonical = quirks.CANONICAL_GRADIENTS.get(self.op.name)
+        for trial, differentiate in self._differentiable("gradients", self.sampling):
+            yield replace(trial, function=partial(differentiate, None, self.op))
+            # Kernels treat layouts alike in every dtype, and backward passes are slow.
+            if self.dtype in (torch.float32, torch.complex64):
+                trial = replace(trial, function=partial(differentiate, _spread, self.op))
+                yield from _derive(trial, "strided", variants.strided)
+                yield from _derive(trial, "channels-last", variants.channels_last)
+
+    def compile(self) -> Iterator[Trial]:
+        for trial, _ in self._samples("compile", self.sampling.by_default(COMPILED_SAMPLES)):
+            yield Compiled.of(trial)
+        if self.dtype in self.op.supported_backward_dtypes("cpu"):
+            sampling = self.sampling.by_default(COMPILED_GRADIENTS)
+            for trial, differentiate in self._differentiable("compile", sampling):
+                trial = replace(trial, label=f"{trial.label}/gradients")
+                yield Compiled.of(trial, around=partial(differentiate, None))
+
+    def _differentiable(
+        self, check: str, sampling: Sampling
+    ) -> Iterator[tuple[Comparison, Callable[..., Any]]]:
+        """Trials whose results are to be gradients, each with the function that takes those."""
+        for trial, sample in self._samples(check, sampling, requires_grad=True):
             trial = replace(
                 trial,
-                canonical=canonical,
+                canonical=quirks.CANONICAL_GRADIENTS.get(self.op.name),
                 closeness=Closeness(precision=trial.closeness.precision),
                 promises_strides=False,
             )
-            yield replace(trial, function=partial(function, None))
-            # Kernels treat layouts alike in every dtype, and backward passes are slow.
-            if self.dtype in (torch.float32, torch.complex64):
-                trial = replace(trial, function=partial(function, _spread))
-                yield from _derive(trial, "strided", variants.strided)
-                yield from _derive(trial, "channels-last", variants.channels_last)
+            yield trial, partial(_differentiate, sample.output_process_fn_grad)
 
     def errors(self) -> Iterator[Trial]:
         yield ErrorInputs("all", self.op)
 
-    def _samples(self, check: str, requires_grad: bool = False) -> Iterator[tuple[Comparison, Any]]:
+    def _samples(
+        self, check: str, sampling: Sampling | None = None, requires_grad: bool = False
+    ) -> Iterator[tuple[Comparison, Any]]:
         samples = _generate(self.op.full_name, self.dtype, requires_grad, self.sampling)
-        for number, sample in self.sampling.choose(samples, self.op.full_name, self.dtype, check):
+        chosen = (sampling or self.sampling).choose(samples, self.op.full_name, self.dtype, check)
+        for number, sample in chosen:
             trial = Comparison(
                 str(number),
                 self.op,
@@ -220,9 +241,9 @@ def _spread(tensor: Tensor) -> Tensor:
 
 
 def _differentiate(
-    op: OpInfo,
     make_unique: Callable[[Any], Any],
     arrange: Callable[[Tensor], Tensor] | None,
+    op: Callable[..., Any],
     *args: Any,
     **kwargs: Any,
 ) -> Any:

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy
@@ -15,6 +15,9 @@ T = TypeVar("T")
 class Sampling:
     seed: int
     limit: int | None  # The most samples for one case.
+
+    def by_default(self, limit: int) -> "Sampling":
+        return self if self.limit else replace(self, limit=limit)
 
     def chooser(self, *key: object) -> random.Random:
         """A generator that depends on the seed and `key` alone."""

@@ -16,6 +16,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+from tqdm import tqdm
+
 from mapdevice_tools.conformance._records import Settings
 
 # A fork would inherit the threads and the device state of whatever called us.
@@ -119,6 +121,8 @@ def _serve(settings: Settings, threads: int, pipe: Connection, beacon: _Beacon, 
     os.dup2(output, 2)
     faulthandler.enable(all_threads=False)
     warnings.simplefilter("ignore")
+    # Inductor makes progress bars, whose default lock is a semaphore that a kill would leak.
+    tqdm.set_lock(threading.RLock())
     sys.path.append(os.getcwd())  # For --import.
 
     def announce(label: str) -> None:

@@ -1,0 +1,48 @@
+#include "runtime/fused_kernel.h"
+
+#include <ATen/EmptyTensor.h>
+#include <c10/core/Allocator.h>
+#include <c10/util/SmallVector.h>
+
+#include "driver/library.h"
+#include "runtime/launch.h"
+
+namespace mapdev::runtime {
+namespace {
+
+Access access_named(char letter) {
+  switch (letter) {
+    case 'r': return Access::Read;
+    case 'w': return Access::Write;
+    case 'u': return Access::Update;
+    case 's': return Access::Scatter;
+    default: TORCH_CHECK_VALUE(false, "An access is r, w, u or s, and not ", letter);
+  }
+}
+
+}  // namespace
+
+FusedKernel::FusedKernel(const std::string& library, std::string_view name,
+                         std::string_view accesses)
+    : kernel_(&driver::find_kernel(library, name)) {
+  for (const char letter : accesses) accesses_.push_back(access_named(letter));
+}
+
+void FusedKernel::launch(std::span<const at::TensorBase* const> tensors,
+                         std::span<const Scalar> sizes) const {
+  c10::SmallVector<Operand, 16> operands;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    operands.push_back(operand(*tensors[i], accesses_[i]));
+  }
+  runtime::launch(*kernel_, std::as_bytes(sizes), {operands.data(), operands.size()});
+}
+
+at::TensorBase allocate_buffer(c10::IntArrayRef sizes, c10::IntArrayRef strides,
+                               c10::ScalarType dtype, int64_t device) {
+  const DeviceScope scope(resolve_device(device));
+  return at::detail::empty_strided_generic(sizes, strides, c10::GetAllocator(kDeviceType),
+                                           c10::DispatchKeySet(c10::DispatchKey::PrivateUse1),
+                                           dtype);
+}
+
+}  // namespace mapdev::runtime

@@ -1,0 +1,161 @@
+"""Builds a graph's generated C++ into kernel libraries, and keeps them in Inductor's cache folder.
+
+Inductor's own builder makes a Python extension of each kernel, with OpenMP and for this very
+processor. Ours makes libraries like the one with the eager kernels. It puts many kernels in each,
+since most of the time for a small one goes into headers.
+"""
+
+import functools
+import hashlib
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock
+
+from mapdevice import _C
+from mapdevice.inductor._torch_private import (
+    cache_dir,
+    config,
+    default_cache_dir,
+    get_compile_threads,
+    vector_isa,
+)
+
+_LIB = Path(_C.__file__).with_name("lib")
+_PRELUDE = "fused/prelude.h"
+# Enough to outweigh the headers, and little enough that a model's libraries are built in parallel.
+_SOURCE_PER_LIBRARY = 40_000
+# The arithmetic flags are the eager kernels'. The loops are vectorised already, and GCC's own
+# vectoriser has miscompiled those of at::vec.
+_FLAGS = (
+    "-std=c++20 -O3 -DNDEBUG -fPIC -fvisibility=hidden -w -fwrapv -fno-strict-aliasing "
+    "-ffp-contract=off -fno-trapping-math -fno-tree-vectorize"
+)
+
+
+@dataclass(frozen=True)
+class _Source:
+    name: str
+    accesses: str
+    text: str
+
+
+class KernelSet:
+    """The kernels of one graph. Its generated module adds them all, and then loads them."""
+
+    def __init__(self) -> None:
+        self._batches: list[list[_Source]] = []
+
+    def add(self, name: str, accesses: str, text: str) -> None:
+        if not self._batches or sum(len(s.text) for s in self._batches[-1]) > _SOURCE_PER_LIBRARY:
+            self._batches.append([])
+        self._batches[-1].append(_Source(name, accesses, text))
+
+    def load(self) -> dict[str, _C.FusedKernel]:
+        """Compile those that are not in the cache, and return all by name."""
+        compile_batch = functools.partial(_library_of, compiler=config.cpp.cxx)
+        with ThreadPoolExecutor(max(1, get_compile_threads())) as pool:
+            libraries = list(pool.map(compile_batch, self._batches))
+        return {
+            source.name: _C.FusedKernel(str(library), source.name, source.accesses)
+            for library, batch in zip(libraries, self._batches, strict=True)
+            for source in batch
+        }
+
+
+@functools.cache
+def backend_id() -> str:
+    """Changes with all that generated code depends on: the build, this package and the ISA."""
+    sources = sorted(_LIB.parent.glob("[it]*/*.py"))
+    texts = [path.read_text(encoding="utf-8") for path in sources]
+    return _digest(_build_record()["id"], _C.selected_isa(), *texts)
+
+
+@functools.cache
+def _build_record() -> Any:
+    return json.loads((_LIB / "build.json").read_text(encoding="utf-8"))
+
+
+def _digest(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:32]
+
+
+def _library_of(batch: list[_Source], compiler: Any) -> Path:
+    table = ",\n".join(f'    {{"{s.name}", mapdev::fused::run<{s.name}>}}' for s in batch)
+    text = "\n".join([*(source.text for source in batch), f"MAPDEV_EXPORT_KERNELS(\n{table})\n"])
+    key = _digest(_build_record()["id"], *_flags(), text)
+    library = Path(cache_dir(), "mapdev", f"{key}.so")
+    if library.exists():
+        return library
+    command = [*_find_compiler(compiler), *_flags()]
+    header = _precompiled_header(tuple(command))
+    library.parent.mkdir(parents=True, exist_ok=True)
+    source = library.with_suffix(".cpp")
+    with FileLock(library.with_suffix(".lock")):
+        if not library.exists():
+            source.write_text(text, encoding="utf-8")
+            # libmapdev is loaded already, and leads on to the SLEEF and c10 inside PyTorch.
+            link = ["-shared", f"-L{_LIB}", "-Wl,--no-as-needed", "-lmapdev"]
+            _compile([*command, "-include", str(header), str(source), *link], library)
+    return library
+
+
+def _find_compiler(setting: Any) -> list[str]:
+    """Inductor's setting is a command or some to try, and its default comes from CXX."""
+    names = [name for name in ([setting] if isinstance(setting, str) else setting) if name]
+    for name in names:
+        program, *options = [name] if shutil.which(name) else shlex.split(name) or [name]
+        if path := shutil.which(program):
+            return [path, *options]
+    raise RuntimeError(
+        f"torch.compile needs a C++ compiler for mapdev, and cannot find {' or '.join(names)!r}. "
+        "Install g++ 12 or later, or set CXX."
+    )
+
+
+def _flags() -> list[str]:
+    return [
+        *_FLAGS.split(),
+        *_build_record()["isa_flags"][_C.selected_isa()].split(),
+        *(f"-D{macro}" for macro in vector_isa().build_macro() if macro),
+        f"-I{_LIB / 'include'}",
+        f"-I{Path(torch.__file__).with_name('include')}",
+    ]
+
+
+def _precompiled_header(command: tuple[str, ...]) -> Path:
+    """Like Inductor's own, it is shared by all cache folders, as it is large and slow to make."""
+    compiler = os.stat(command[0])
+    headers = [path.read_text(encoding="utf-8") for path in sorted(_LIB.glob("include/**/*.h"))]
+    key = _digest(*command, *headers, f"{torch.__version__} {compiler.st_mtime_ns}")
+    header = Path(default_cache_dir(), "mapdev", f"{key}.h")
+    header.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(header.with_suffix(".lock")):
+        if not (precompiled := header.with_suffix(".h.gch")).exists():
+            header.write_text(f'#include "{_PRELUDE}"\n\nnamespace fused = mapdev::fused;\n')
+            _compile([*command, "-x", "c++-header", str(header)], precompiled)
+    return header
+
+
+def _compile(command: list[str], output: Path) -> None:
+    # The file appears whole or not at all, so a killed compiler leaves nothing that would be used.
+    with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
+        unfinished = Path(scratch, output.name)
+        result = subprocess.run(
+            [*command, "-o", str(unfinished)], capture_output=True, errors="replace", check=False
+        )
+        if result.returncode != 0 or not unfinished.exists():
+            raise RuntimeError(
+                "The C++ compiler failed on mapdev's generated code. It must be g++ 12 or later."
+                f"\n\n{shlex.join(command)}\n{result.stderr[:8000]}"
+            )
+        unfinished.replace(output)

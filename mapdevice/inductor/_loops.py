@@ -1,0 +1,297 @@
+"""Writes the loops around a body, spread over the driver's pool where Inductor would use OpenMP.
+
+A nest has outer loops, whose iterations are independent, and then any loops that reduce. It is
+written in one of three ways:
+
+    by outputs   Threads share the outer loops. This is the usual case.
+    by parts     There are few outputs, so threads also share each reduction.
+    by rows      Vectors run across the outputs, as in a sum of a matrix's rows. The reduction's
+                 loop moves outside, so that memory is read in order, and threads share it too.
+
+How a reduction is cut never depends on the number of threads, and so neither does its result.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import sympy
+
+from mapdevice.inductor._bodies import Accumulator, Body, ScalarBody, TileBody, VectorBody
+from mapdevice.inductor._torch_private import (
+    DTYPE_TO_CPP,
+    BracesBuffer,
+    LocalBufferContext,
+    V,
+    cexpr,
+    cpp,
+    ir,
+)
+
+_GRAIN = 16384  # Elements that are not worth a second thread. This is kGrain.
+_MAX_TILED_LOOPS = 8  # This is kMaxTiledLoops.
+_ENOUGH_ITERATIONS = 256  # To keep all threads busy. Deeper loops keep their constant bounds.
+_FEW_OUTPUTS = 64
+_STEPS_PER_PART = 4096
+_ROWS_PER_PART = 128
+_FEWEST_ROWS = 16  # Fewer are as many streams of memory as a core can follow at once.
+
+
+@dataclass(frozen=True)
+class _Loop:
+    var: str
+    size: sympy.Expr  # In terms of the kernel's parameters.
+    hint: int  # The size in the example that is being compiled.
+    step: int = 1
+    is_reduction: bool = False
+
+    @property
+    def trips(self) -> sympy.Expr:
+        return cpp.CeilDiv(self.size, self.step)
+
+    @property
+    def initializer(self) -> str:
+        return f"{{{cexpr(self.size)}, {self.step}}}"
+
+    def header(self, bounds: str | None = None) -> str:
+        begin, end = (f"{bounds}.begin", f"{bounds}.end") if bounds else ("0", cexpr(self.size))
+        return f"for (int64_t {self.var} = {begin}; {self.var} < {end}; {self.var} += {self.step})"
+
+
+def _initializer(loops: Sequence[_Loop]) -> str:
+    return f"{{{', '.join(loop.initializer for loop in loops)}}}"
+
+
+def _elements(loops: Sequence[_Loop]) -> sympy.Expr:
+    return prod((loop.size for loop in loops), start=sympy.Integer(1))
+
+
+def _is_small(elements: sympy.Expr) -> bool:
+    return bool(elements.is_number and elements <= _GRAIN)
+
+
+def _position(loops: Sequence[_Loop]) -> str:
+    """The number of the current iteration of `loops`."""
+    text = ""
+    for loop in loops:
+        trip = loop.var if loop.step == 1 else f"{loop.var} / {loop.step}"
+        text = f"({text}) * {cexpr(loop.trips)} + {trip}" if text else trip
+    return text or "0"
+
+
+def reduces_columns(node: Any) -> bool:
+    """Whether a scheduler node reduces a buffer along a dimension that is not its innermost."""
+    if not node.is_reduction():
+        return False
+    outer, reduced = node._body.vars
+    stride = cpp.stride_at_vec_range
+    return bool(outer and reduced) and any(
+        stride(index, outer[-1]) == 1 and stride(index, reduced[-1]) not in (0, 1)
+        for index in node._body.get_read_exprs()
+    )
+
+
+class LoopNestWriter(cpp.CppKernelProxy):
+    """The base class fills `kernels` with a body for the main loop, and one for each tail."""
+
+    kernel_cls = ScalarBody
+    vec_kernel_cls = VectorBody
+    tile2d_kernel_cls = TileBody
+    kernels: list[Body]  # type: ignore[assignment]
+
+    def codegen_nodes(self, nodes: Any) -> None:
+        # Two iterations of a scatter may write to one element, so one thread does them in order.
+        self._scatters = any(isinstance(node.node.data, ir.Scatter) for node in nodes)
+        super().codegen_nodes(nodes)
+
+    def codegen_loops(self, code: BracesBuffer, worksharing: Any) -> None:
+        loops = self._loops_of(self.loop_nest)
+        outer = [loop for loop in loops if not loop.is_reduction]
+        reduced = loops[len(outer) :]
+        with code.indent():
+            if isinstance(self.loop_nest.kernel, cpp.OuterLoopFusedKernel):
+                self._write_shared_outer_loops(code, loops, self.loop_nest.kernel.inner)
+            elif self._scatters or len(loops) >= _MAX_TILED_LOOPS or not reduced:
+                self._write_by_outputs(code, outer, reduced)
+            elif self._suits_rows(outer, reduced):
+                self._write_by_rows(code, outer, reduced)
+            elif self._suits_parts(outer, reduced):
+                self._write_by_parts(code, outer, reduced)
+            else:
+                self._write_by_outputs(code, outer, reduced)
+
+    def _loops_of(self, nest: Any) -> list[_Loop]:
+        assert self.call_ranges is not None
+        hints = map(V.graph.sizevars.optimization_hint, self.call_ranges)
+        hint_of = dict(zip(self.itervars, hints, strict=True))
+        return [
+            _Loop(str(loop.var), loop.size, hint_of[loop.var], int(loop.steps), loop.is_reduction)
+            for loop in nest.loops or ()
+        ]
+
+    def _live_bodies(self) -> list[Body]:
+        """Inductor makes a body for a loop's tail even where there is none."""
+        return [b for b in self.kernels if all(x != y for x, y in b.active_ranges.values())]
+
+    def _suits_rows(self, outer: list[_Loop], reduced: list[_Loop]) -> bool:
+        return (
+            all(type(body) is VectorBody for body in self._live_bodies())
+            and any(loop.step > 1 for loop in outer)
+            and prod(loop.hint for loop in reduced) >= _FEWEST_ROWS
+        )
+
+    def _suits_parts(self, outer: list[_Loop], reduced: list[_Loop]) -> bool:
+        return (
+            all(loop.step == 1 for loop in outer)
+            and prod(loop.hint for loop in outer) < _FEW_OUTPUTS
+            and not _is_small(_elements(reduced))
+        )
+
+    def _write_by_outputs(self, code: Any, outer: list[_Loop], reduced: list[_Loop]) -> None:
+        with _parallel(code, outer, _elements(reduced), is_serial=self._scatters):
+            self._write_in_one_thread(code, reduced)
+
+    def _write_in_one_thread(self, code: Any, loops: list[_Loop]) -> None:
+        reduced = [loop for loop in loops if loop.is_reduction]
+        with _nested(code, [loop.header() for loop in loops if not loop.is_reduction]):
+            if reduced:
+                self._write_reduction(code, [loop.header() for loop in reduced])
+                code.splice(self.reduction_suffix)
+            else:
+                self.gen_body(code)
+
+    def _write_reduction(self, code: Any, headers: list[str]) -> None:
+        code.splice(self.reduction_prefix)
+        code.splice(self.non_parallel_reduction_prefix)
+        with _nested(code, headers):
+            self.gen_body(code)
+        code.splice(self.non_parallel_reduction_suffix)
+
+    def _write_shared_outer_loops(self, code: Any, outer: list[_Loop], nests: list[Any]) -> None:
+        """Several nests in turn for each row, as in softmax, while the row is in the cache."""
+        inner = [(nest.kernel, nest.kernel._loops_of(nest)) for nest in nests]
+        elements = sum(_elements(loops) for _, loops in inner)
+        is_serial = any(writer._scatters for writer, _ in inner)
+        with _parallel(code, outer, elements, is_serial=is_serial, setup=self._row_buffers()):
+            for writer, loops in inner:
+                with code.indent():
+                    writer._write_in_one_thread(code, loops)
+
+    def _row_buffers(self) -> Iterator[str]:
+        """What passes from one nest to the next. Each thread has its own."""
+        if isinstance(V.local_buffer_context, LocalBufferContext):
+            for name, buffer in V.local_buffer_context.local_buffers.items():
+                type_ = DTYPE_TO_CPP[buffer.get_dtype()]
+                size = cexpr(self.rename_indexing(prod(buffer.get_size())))
+                yield f"const std::unique_ptr<{type_}[]> {name}_owner(new {type_}[{size}]);"
+                yield f"{type_}* {name} = {name}_owner.get();"
+
+    def _write_by_parts(self, code: Any, outer: list[_Loop], reduced: list[_Loop]) -> None:
+        accumulators = self.kernels[0].accumulators
+        parts = _declare_parts(code, outer, reduced, _STEPS_PER_PART, accumulators)
+        elements = sympy.Integer(_STEPS_PER_PART * prod(loop.step for loop in reduced))
+        with _parallel(code, [*outer, parts], elements, shared=accumulators):
+            code.writeline("const fused::Tile ranges = parts[part];")
+            self._write_reduction(code, _headers(reduced, "ranges"))
+            for name in (accumulator.name for accumulator in accumulators):
+                code.writeline(f"{name}_parts.of_part(part)[{_position(outer)}] = {name};")
+        self._write_combination(code, outer, accumulators)
+
+    def _write_by_rows(self, code: Any, outer: list[_Loop], reduced: list[_Loop]) -> None:
+        bodies = self._live_bodies()
+        for body in bodies:
+            cpp.replace_cascade_sum_with_add(body.stores)  # A part is too short to need one.
+        written = {line.split()[0] for b in bodies for line in b.stores.getvalue().splitlines()}
+        accumulators = [a for a in self.kernels[0].accumulators if a.name in written]
+        parts = _declare_parts(code, outer, reduced, _ROWS_PER_PART, accumulators)
+
+        (columns,) = (loop for loop in outer if loop.step > 1)
+        shared = [*(loop for loop in outer if loop is not columns), parts, columns]
+        *around, across = _headers(shared, "tile")
+        with _tiles(code, shared, _ROWS_PER_PART * columns.step, accumulators):
+            with _nested(code, around):
+                code.writeline("const fused::Tile ranges = parts[part];")
+                for name in (accumulator.name for accumulator in accumulators):
+                    code.writeline(f"auto* const {name}_row = {name}_parts.of_part(part);")
+                with _nested(code, [*_headers(reduced, "ranges"), across]):
+                    for name in (accumulator.name for accumulator in accumulators):
+                        code.writeline(f"auto& {name} = {name}_row[{_position(outer)}];")
+                    self.gen_body(code)
+        self._write_combination(code, outer, accumulators)
+
+    def _write_combination(
+        self, code: Any, outer: list[_Loop], accumulators: list[Accumulator]
+    ) -> None:
+        with _parallel(code, outer, sympy.Symbol("part_count"), shared=accumulators):
+            code.splice(self.reduction_prefix)
+            for a in accumulators:
+                combine = f"[]({a.type} a, {a.type} b) {{ return {a.combine}; }}"
+                code.writeline(f"{a.name} = {a.name}_parts.combined({_position(outer)}, {combine});")
+            code.splice(self.reduction_suffix)
+
+
+def _declare_parts(
+    code: Any, outer: list[_Loop], reduced: list[_Loop], steps: int, accumulators: list[Accumulator]
+) -> _Loop:
+    """Cuts the reduction into parts of `steps` iterations, and returns the loop over them."""
+    code.writeline(f"const fused::Tiling parts({_initializer(reduced)}, {steps});")
+    code.writeline("const int64_t part_count = parts.count();")
+    outputs = cexpr(prod((loop.trips for loop in outer), start=sympy.Integer(1)))
+    for a in accumulators:
+        arguments = f"part_count, {outputs}, {a.identity}"
+        code.writeline(f"fused::Partials<{a.type}> {a.name}_parts({arguments});")
+    return _Loop("part", sympy.Symbol("part_count"), hint=1)
+
+
+def _headers(loops: Sequence[_Loop], tile: str) -> list[str]:
+    return [loop.header(f"{tile}[{level}]") for level, loop in enumerate(loops)]
+
+
+@contextmanager
+def _nested(code: Any, headers: Sequence[str]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for header in headers:
+            code.writeline(header)
+            stack.enter_context(code.indent())
+        yield
+
+
+@contextmanager
+def _tiles(
+    code: Any, loops: Sequence[_Loop], elements: Any, shared: Sequence[Accumulator]
+) -> Iterator[None]:
+    """What is written inside runs once for each `tile` of `loops`, on any thread."""
+    captures = "".join(f", &{accumulator.name}_parts" for accumulator in shared)
+    arguments = f"{_initializer(loops)}, {cexpr(elements)}, [={captures}](const fused::Tile tile)"
+    code.writeline(f"fused::parallel_for({arguments}")
+    with code.indent():
+        yield
+    code.writeline(");")
+
+
+@contextmanager
+def _parallel(
+    code: Any,
+    loops: Sequence[_Loop],
+    elements: sympy.Expr,
+    *,
+    is_serial: bool = False,
+    shared: Sequence[Accumulator] = (),
+    setup: Any = (),
+) -> Iterator[None]:
+    """Opens `loops`, whose body handles `elements`. Each thread runs the lines of `setup` first."""
+    depth, iterations = 0, 1
+    if not is_serial and not _is_small(_elements(loops) * elements):
+        while depth < min(len(loops), _MAX_TILED_LOOPS) and iterations < _ENOUGH_ITERATIONS:
+            iterations *= max(1, loops[depth].hint // loops[depth].step)
+            depth += 1
+    tiled, whole = loops[:depth], loops[depth:]
+    with ExitStack() as stack:
+        if tiled:
+            elements *= _elements(whole) * prod(loop.step for loop in tiled)
+            stack.enter_context(_tiles(code, tiled, elements, shared))
+        code.writelines(setup)
+        with _nested(code, _headers(tiled, "tile") + [loop.header() for loop in whole]):
+            yield

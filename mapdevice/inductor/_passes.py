@@ -1,0 +1,96 @@
+"""Rewrites a graph before it is lowered, where Inductor would get an unknown device wrong."""
+
+from typing import Any
+
+import torch
+from torch import fx
+
+from mapdevice.inductor._library import backend_id
+from mapdevice.inductor._torch_private import (
+    CustomGraphModulePass,
+    V,
+    as_lowering,
+    ir,
+    is_aten,
+    lowering,
+)
+
+aten = torch.ops.aten
+
+
+class GraphPass(CustomGraphModulePass):
+    def __call__(self, module: fx.GraphModule) -> None:
+        for node in list(module.graph.nodes):
+            if is_aten(node.target):
+                with module.graph.inserting_before(node):
+                    _pass_host_scalars_by_value(node)
+                    _flatten_arg_reduction(node)
+
+    def uuid(self) -> str:
+        """Inductor adds this to the key of each graph in its cache."""
+        return backend_id()
+
+
+def _device_of(value: Any) -> torch.device | None:
+    """The mapdev device of an example value, or of the first tensor in it that has one."""
+    if isinstance(value, list | tuple):
+        return next(filter(None, map(_device_of, value)), None)
+    is_ours = isinstance(value, torch.Tensor) and value.device.type == "mapdev"
+    return value.device if is_ours else None
+
+
+def _pass_host_scalars_by_value(node: fx.Node) -> None:
+    """Inductor runs a pointwise op where its first input is, unless another is on a known GPU.
+
+    So `cpu_scalar * x` would become a CPU kernel that reads device memory.
+    """
+    if node.target in lowering.fallbacks or node.target is torch.ops.prims.device_put.default:
+        return
+
+    def moved(argument: Any, result: Any) -> Any:
+        if isinstance(argument, list | tuple):
+            # Each position of a foreach op's lists has a device of its own.
+            is_foreach = isinstance(result, list | tuple) and len(result) == len(argument)
+            return list(map(moved, argument, result if is_foreach else [result] * len(argument)))
+        value = argument.meta.get("val") if isinstance(argument, fx.Node) else None
+        device = _device_of(result)
+        if not (device and isinstance(value, torch.Tensor) and value.is_cpu and value.dim() == 0):
+            return argument
+        on_device = node.graph.call_function(_by_value, (argument, device))
+        on_device.meta["val"] = value.new_empty((), device=device)
+        return on_device
+
+    result = node.meta.get("val")
+    if _device_of(result):
+        node.args = tuple(moved(argument, result) for argument in node.args)
+        node.kwargs = {name: moved(argument, result) for name, argument in node.kwargs.items()}
+
+
+@as_lowering
+def _by_value(scalar: ir.TensorBox, device: torch.device) -> Any:
+    """The device kernels that use this read the CPU's buffer, and a launch copies a 0-dim one."""
+    most_inlined_ops = 3  # A load and a cast, say. More are better done once, on the host.
+    is_whole = all(not V.graph.get_buffer(name).get_size() for name in scalar.get_read_names())
+    copy = lowering.clone(scalar)
+    if not is_whole or copy.data.data.inner_fn_opcount().num_ops > most_inlined_ops:
+        copy.realize()
+    return ir.Pointwise.create(
+        device=device, dtype=copy.get_dtype(), inner_fn=copy.make_loader(), ranges=[]
+    )
+
+
+def _flatten_arg_reduction(node: fx.Node) -> None:
+    """Over several dimensions of an unknown device, Inductor counts in the order of memory."""
+    if node.target not in (aten.argmax.default, aten.argmin.default):
+        return
+    source, *options = node.args
+    assert isinstance(source, fx.Node)
+    value = source.meta["val"]
+    dim = options[0] if options else node.kwargs.get("dim")
+    if dim is not None or not _device_of(value) or value.dim() < 2:
+        return
+    # The leading dimensions of size 1 keep the result's shape under keepdim.
+    shape = [1] * (value.dim() - 1) + [-1]
+    flat = node.graph.call_function(aten.reshape.default, (source, shape))
+    flat.meta["val"] = value.reshape(shape)
+    node.replace_input_with(source, flat)

@@ -1,0 +1,112 @@
+"""Decides what is fused, and turns each run of fused nodes into one launch.
+
+Inductor's C++ scheduling does the fusing. Its CUDA counterpart is TritonScheduling.
+"""
+
+from functools import cached_property
+from itertools import groupby
+from typing import Any
+
+from mapdevice.inductor._loops import LoopNestWriter, reduces_columns
+from mapdevice.inductor._torch_private import (
+    BracesBuffer,
+    IndentedBuffer,
+    NopKernelSchedulerNode,
+    V,
+    cpp,
+    get_fused_kernel_name,
+)
+
+_NAME = "KERNEL_NAME"
+
+
+class _Function(cpp.KernelGroup):
+    """One C++ function, and so one launch. It holds a loop nest for each fused node."""
+
+    def new_kernel(self, cls: Any, *args: Any) -> Any:
+        # Told of one thread, Inductor writes a plain += where it would write an atomic one.
+        return cls(self.args, 1, *args)
+
+    def codegen_group(self, name: str | None = None) -> str:
+        if not self.scheduled_nodes:
+            return ""
+        parameters, _, _ = self.args.cpp_argdefs()
+        code = BracesBuffer()
+        code.writeline(f"static void {_NAME}(")
+        code.writelines(f"    {text}," for text in parameters[:-1])
+        code.writeline(f"    {''.join(parameters[-1:])})")
+        with code.indent():
+            code.writelines(f"auto {alias} = {name};" for alias, name in self.args.aliases())
+            code.splice(self.loops_code)
+        return code.getvalue()
+
+    def accesses(self) -> str:
+        """What the kernel does with each tensor, as the launch record states it."""
+        changed_in_part = {
+            name
+            for node in self.scheduled_nodes
+            for output in node.get_outputs()
+            for name in output.get_mutations()
+        }
+        letters = ""
+        for parameter, buffer, _ in zip(*self.args.cpp_argdefs(), strict=True):
+            if "*" not in parameter:
+                break
+            if parameter.startswith("const "):
+                letters += "r"
+            elif "in_out_ptr" in parameter:
+                letters += "u"
+            else:
+                letters += "s" if buffer in changed_in_part else "w"
+        return letters
+
+
+class Scheduling(cpp.CppScheduling):
+    kernel_proxy_cls = LoopNestWriter
+    kernel_group: _Function
+
+    def reset_kernel_group(self) -> None:
+        self.kernel_group = _Function()
+
+    def can_fuse_vertical_outer_loop(self, node1: Any, node2: Any) -> bool:
+        # Sharing the loop over columns would make each step of it walk through all the rows.
+        return bool(super().can_fuse_vertical_outer_loop(node1, node2)) and not any(
+            map(reduces_columns, [*node1.get_nodes(), *node2.get_nodes()])
+        )
+
+    def codegen_node(self, node: Any) -> None:
+        super().codegen_node(node)
+        if node in self._ends_of_launches:
+            self._set_flush_status(True)
+
+    @cached_property
+    def _ends_of_launches(self) -> set[Any]:
+        """Inductor would hold a launch back past an event, or the end of its stream's scope."""
+        assert self.scheduler is not None
+        streams, ends = self.scheduler.node_to_stream, set()
+
+        def place(node: Any) -> Any:
+            return None if node.is_extern() else (node.get_device(), streams.get(node))
+
+        for _, neighbours in groupby(self.scheduler.nodes, place):
+            with_code = [n for n in neighbours if not isinstance(n, NopKernelSchedulerNode)]
+            ends.update(with_code[-1:])
+        return ends
+
+    def define_kernel(self, src_code: str, nodes: Any, kernel_args: Any = None) -> str:
+        wrapper = V.graph.wrapper_code
+        if src_code not in wrapper.src_to_kernel:
+            ops = get_fused_kernel_name(nodes, "original_aten")
+            name = wrapper.src_to_kernel[src_code] = f"mapdev_{ops}_{wrapper.next_kernel_suffix()}"
+            definition = IndentedBuffer()
+            definition.writeline(
+                f"mapdev_kernels.add({name!r}, {self.kernel_group.accesses()!r}, r'''"
+            )
+            definition.splice(src_code.replace(_NAME, name, 1), strip=True)
+            definition.writeline("''')")
+            wrapper.define_kernel(name, definition.getvalue(), gpu=False)
+        return str(wrapper.src_to_kernel[src_code])
+
+    def codegen_sync(self) -> None:
+        self.flush()
+        V.graph.wrapper_code.writeline(V.graph.device_ops.synchronize())
