@@ -1,6 +1,5 @@
 """Prints the table in docs/performance.md."""
 
-import argparse
 import itertools
 import statistics
 import time
@@ -9,7 +8,7 @@ from functools import partial
 
 import torch
 
-from benchmarks.timing import Workload, compare
+from benchmarks.timing import Workload, parse_options, print_table
 from examples.train_gpt import GPT, Trainer, make_batches
 from mapdevice import device as mapdev
 
@@ -62,20 +61,8 @@ def queueing() -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("text", nargs="?", default="", help="run only names that contain this")
-    parser.add_argument("--rounds", type=int, default=15, help="turns for each side (default: 15)")
-    options = parser.parse_args()
-    chosen = {name: workload for name, workload in WORKLOADS.items() if options.text in name}
-    if options.rounds < 1 or not (chosen or options.text in "queueing"):
-        parser.error(f"give at least one round, and part of: {', '.join(WORKLOADS)}, queueing")
-
-    print(
-        f"{mapdev.get_device_name()}, torch {torch.__version__}, {torch.get_num_threads()} threads"
-    )
-    print(f"{'':<28}{'mapdev':>10} {'CPU':>10} {'ratio':>7}   quartiles")
-    for name, workload in chosen.items():
-        print(f"{name:<28}{compare(workload, options.rounds)}", flush=True)
+    options = parse_options("python -m benchmarks", __doc__, [*WORKLOADS, "queueing"])
+    print_table(WORKLOADS, ("mapdev", "cpu"), options)
     if options.text in "queueing":
         print(queueing())
 

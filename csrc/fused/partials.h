@@ -8,6 +8,10 @@
 
 namespace mapdev::fused {
 
+// Enough parts that threads can take whole rows, yet few beside the rows themselves, and each short
+// enough to sum plainly.
+inline int64_t rows_per_part(int64_t rows) { return std::clamp<int64_t>(rows / 32, 16, 256); }
+
 // One accumulator for each part and output.
 template <class T>
 class Partials {

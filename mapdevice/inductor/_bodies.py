@@ -1,5 +1,6 @@
 """Writes the body of a loop, for scalars or for vectors. Inductor's C++ kernels do most of it."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -7,7 +8,10 @@ from typing import Any
 
 import torch
 
-from mapdevice.inductor._torch_private import V, cexpr, cpp
+from mapdevice.inductor._torch_private import IndentedBuffer, V, cexpr, cpp
+
+_DEFINITION = re.compile(r"auto (tmp\d+) = (.+);")
+_POINTER = re.compile(r"_ptr\d|local_buffer")
 
 
 @dataclass(frozen=True)
@@ -21,21 +25,33 @@ class Accumulator:
 
 
 class _ScalarOps(cpp.CppOverrides):
+    """Sends some ops to csrc/fused."""
+
     @staticmethod
     def truncdiv(a: Any, b: Any) -> str:
         return f"fused::divide_truncating({a}, {b})"
 
+    @staticmethod
+    def ndtr(x: Any) -> str:
+        return f"fused::ndtr({x})"
 
-class _VectorOps(cpp.CppVecOverrides):
-    """Sends some ops to csrc/fused/math.h."""
+    @staticmethod
+    def rand(seed: Any, offset: Any) -> str:
+        return f"fused::rand({seed}, {offset})"
 
+    @staticmethod
+    def randn(seed: Any, offset: Any) -> str:
+        return f"fused::randn({seed}, {offset})"
+
+
+class _VectorOps(cpp.CppVecOverrides, _ScalarOps):
     def __init__(self) -> None:
         super().__init__()
         # The base class puts its ops on the instance, where they would hide methods.
         for name in ("erf", "exp", "sigmoid", "tanh"):
             setattr(self, name, partial(_from_eager, name, getattr(self, name)))
-        for name in ("rand", "randn"):
-            setattr(self, name, partial(_draw, name, getattr(self, name)))
+        for name in ("ndtr", "rand", "randn"):  # C++ overloads these for vectors.
+            setattr(self, name, getattr(_ScalarOps, name))
         vars(self)["truncdiv"] = _divide_truncating
 
 
@@ -44,13 +60,8 @@ class _TileOps(_VectorOps, cpp.CppTile2DOverrides):
 
 
 def _from_eager(name: str, otherwise: Callable[..., Any], x: Any) -> Any:
-    return f"fused::{name}({x})" if _is_vector(x, torch.float32) else otherwise(x)
-
-
-def _draw(name: str, otherwise: Callable[..., Any], seed: Any, offsets: Any) -> Any:
-    if _is_vector(offsets, torch.int32) and not seed.is_vec:
-        return f"fused::draw<fused::{name}>({seed}, {offsets})"
-    return otherwise(seed, offsets)
+    is_floats = getattr(x, "is_vec", False) and x.dtype == torch.float32
+    return f"fused::{name}({x})" if is_floats else otherwise(x)
 
 
 def _divide_truncating(a: Any, b: Any) -> str:
@@ -60,8 +71,26 @@ def _divide_truncating(a: Any, b: Any) -> str:
     return f"fused::divide_truncating({a}, {b}, {cexpr(V.kernel.num_elems)})"
 
 
-def _is_vector(value: Any, dtype: torch.dtype) -> bool:
-    return getattr(value, "is_vec", False) and value.dtype == dtype
+def widen_vectors(bodies: Any, sizes: Any, factors: list[int], levels: list[int]) -> list[int]:
+    """Makes a long loop over floats take several registers at a step.
+
+    A polynomial or a sum is a chain of dependent instructions, and a core can run several at once.
+    """
+    if len(levels) != 1:
+        return factors
+    size = max((outer + reduced for outer, reduced in sizes), key=len)[levels[0]]
+    hint, wide = V.graph.sizevars.optimization_hint(size), min(4 * factors[0], 32)
+    has_short_tail = hint >= 16 * wide or (size.is_number and hint % wide == 0)
+    graphs = [block.graph for b in bodies for block in (b.root_block, *b.subblocks.values())]
+    # The seeds and offsets of random numbers are the only integers that are quick in this form.
+    is_plain = all(
+        node.meta[cpp.OptimizationContext.key].dtype in (torch.float32, torch.bool, None)
+        or {user.target for user in node.users} in ({"rand"}, {"randn"})
+        for graph in graphs
+        for node in graph.nodes
+        if node.op == "call_method"
+    )
+    return [wide] if has_short_tail and is_plain else factors
 
 
 class Body(cpp.CppKernel):
@@ -70,6 +99,28 @@ class Body(cpp.CppKernel):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         self.accumulators: list[Accumulator] = []
+        self.sums_in_parts = False
+
+    def need_use_acc_helper(self, *args: Any) -> bool:
+        """The helper keeps a long sum accurate, at a cost. Cutting it into parts does that too."""
+        return not self.sums_in_parts and bool(super().need_use_acc_helper(*args))
+
+    def take_invariants(self, var: str) -> list[str]:
+        """Removes the definitions that do not change with `var`, so they can precede its loop.
+
+        The C++ compiler cannot move them, since any store in the loop might change what they load.
+        """
+        taken: dict[str, str] = {}
+        for buffer in (self.loads, self.compute):
+            for line in list(buffer._lines):
+                if match := isinstance(line, str) and _DEFINITION.fullmatch(line):
+                    name, value = match.groups()
+                    inputs = set(re.findall(rf"\b(?:{var}|tmp\w+)\b", value))
+                    # A load at a computed index must stay behind that index's check.
+                    if inputs <= taken.keys() and not (inputs and _POINTER.search(value)):
+                        taken[name] = line
+                        buffer._lines.remove(line)
+        return list(taken.values())
 
     @property
     def assert_function(self) -> str:
@@ -100,8 +151,35 @@ class ScalarBody(Body):
 class VectorBody(Body, cpp.CppVecKernel):
     overrides: Any = _VectorOps
 
+    def arange(self, index: Any, stride: Any) -> Any:
+        """A broadcast and a constant, where at::vec would fill the lanes one by one."""
+        if index.dtype.is_floating_point:
+            return super().arange(index, stride)
+        vector = self._get_vec_type(index.dtype)
+        lanes = self.cse.generate(self.compute, f"{vector}({index}) + {vector}::arange(0, {stride})")
+        lanes.dtype, lanes.is_vec = index.dtype, True
+        return lanes
 
-class TileBody(Body, cpp.CppTile2DKernel):
+    def _get_vec_load_line(
+        self, var: str, index: Any, dtype: torch.dtype, load_mask: Any = None
+    ) -> Any:
+        if dtype != torch.bool or self.tail_size:
+            return super()._get_vec_load_line(var, index, dtype, load_mask)
+        return f"fused::load_mask<{self._get_num_vectors(torch.float)}>({var} + {cexpr(index)})"
+
+    def _get_store_line(
+        self, value: Any, var: str, index: Any, dtype: torch.dtype, accu_store: bool = False
+    ) -> Any:
+        is_dense = self._try_get_const_stride(index, self.itervars[self.tiling_idx]) == 1
+        if dtype != torch.bool or self.tail_size or accu_store or not is_dense:
+            return super()._get_store_line(value, var, index, dtype, accu_store)
+        mask = f"{value}.template cast<float, {self._get_num_vectors(torch.float)}>()"
+        code = IndentedBuffer()
+        code.writeline(f"fused::store_mask({var} + {cexpr(index)}, {mask});")
+        return code
+
+
+class TileBody(VectorBody, cpp.CppTile2DKernel):
     """Two loops are vectorised, for a transposition."""
 
     overrides: Any = _TileOps

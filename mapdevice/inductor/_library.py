@@ -40,6 +40,8 @@ _FLAGS = (
     "-std=c++20 -O3 -DNDEBUG -fPIC -fvisibility=hidden -w -fwrapv -fno-strict-aliasing "
     "-ffp-contract=off -fno-trapping-math -fno-tree-vectorize"
 )
+# These interleave the work on the registers of a wide vector, as Clang does unasked.
+_GCC_FLAGS = "-fschedule-insns -fsched-pressure"
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,7 @@ def _library_of(batch: list[_Source], compiler: Any) -> Path:
     if library.exists():
         return library
     command = [*_find_compiler(compiler), *_flags()]
+    command += [] if _is_clang(tuple(command)) else _GCC_FLAGS.split()
     header = _precompiled_header(tuple(command))
     library.parent.mkdir(parents=True, exist_ok=True)
     source = library.with_suffix(".cpp")
@@ -120,6 +123,12 @@ def _find_compiler(setting: Any) -> list[str]:
         f"torch.compile needs a C++ compiler for mapdev, and cannot find {' or '.join(names)!r}. "
         "Install g++ 12 or later, or set CXX."
     )
+
+
+@functools.cache
+def _is_clang(command: tuple[str, ...]) -> bool:
+    version = subprocess.run([*command, "--version"], capture_output=True, check=False)
+    return b"clang" in version.stdout
 
 
 def _flags() -> list[str]:

@@ -12,7 +12,7 @@ How a reduction is cut never depends on the number of threads, and so neither do
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -27,6 +27,7 @@ from mapdevice.inductor._torch_private import (
     V,
     cexpr,
     cpp,
+    invalid_vec_isa,
     ir,
 )
 
@@ -34,8 +35,7 @@ _GRAIN = 16384  # Elements that are not worth a second thread. This is kGrain.
 _MAX_TILED_LOOPS = 8  # This is kMaxTiledLoops.
 _ENOUGH_ITERATIONS = 256  # To keep all threads busy. Deeper loops keep their constant bounds.
 _FEW_OUTPUTS = 64
-_STEPS_PER_PART = 4096
-_ROWS_PER_PART = 128
+_STEPS_PER_PART = 1024
 _FEWEST_ROWS = 16  # Fewer are as many streams of memory as a core can follow at once.
 
 
@@ -46,6 +46,7 @@ class _Loop:
     hint: int  # The size in the example that is being compiled.
     step: int = 1
     is_reduction: bool = False
+    is_never_empty: bool = True
 
     @property
     def trips(self) -> sympy.Expr:
@@ -104,6 +105,18 @@ class LoopNestWriter(cpp.CppKernelProxy):
     def codegen_nodes(self, nodes: Any) -> None:
         # Two iterations of a scatter may write to one element, so one thread does them in order.
         self._scatters = any(isinstance(node.node.data, ir.Scatter) for node in nodes)
+        outer, reduced = max((node.group[1] for node in nodes), key=lambda sizes: len(sizes[1]))
+        shared_loops = self.kernel_group.shared_loops
+        # A value for each row, such as a mean, must not be vectorised across the shared loops.
+        if len(outer + reduced) <= shared_loops:
+            self.picked_vec_isa = invalid_vec_isa
+        self._may_cut = 0 < len(reduced) < _MAX_TILED_LOOPS - len(outer) and not self._scatters
+        self._suits_parts = self.kernel_group.sums_in_parts = (
+            self._may_cut
+            and not shared_loops
+            and V.graph.sizevars.optimization_hint(sympy.Mul(*outer)) < _FEW_OUTPUTS
+            and not _is_small(sympy.Mul(*reduced))
+        )
         super().codegen_nodes(nodes)
 
     def codegen_loops(self, code: BracesBuffer, worksharing: Any) -> None:
@@ -113,27 +126,39 @@ class LoopNestWriter(cpp.CppKernelProxy):
         with code.indent():
             if isinstance(self.loop_nest.kernel, cpp.OuterLoopFusedKernel):
                 self._write_shared_outer_loops(code, loops, self.loop_nest.kernel.inner)
-            elif self._scatters or len(loops) >= _MAX_TILED_LOOPS or not reduced:
+            elif not (self._may_cut and reduced and self._shares_accumulators(outer)):
                 self._write_by_outputs(code, outer, reduced)
             elif self._suits_rows(outer, reduced):
                 self._write_by_rows(code, outer, reduced)
-            elif self._suits_parts(outer, reduced):
+            elif self._suits_parts:
                 self._write_by_parts(code, outer, reduced)
             else:
                 self._write_by_outputs(code, outer, reduced)
 
     def _loops_of(self, nest: Any) -> list[_Loop]:
         assert self.call_ranges is not None
-        hints = map(V.graph.sizevars.optimization_hint, self.call_ranges)
-        hint_of = dict(zip(self.itervars, hints, strict=True))
+        size_of = dict(zip(self.itervars, self.call_ranges, strict=True))
         return [
-            _Loop(str(loop.var), loop.size, hint_of[loop.var], int(loop.steps), loop.is_reduction)
+            _Loop(
+                var=str(loop.var),
+                size=loop.size,
+                hint=V.graph.sizevars.optimization_hint(size_of[loop.var]),
+                step=int(loop.steps),
+                is_reduction=loop.is_reduction,
+                is_never_empty=V.graph.sizevars.statically_known_gt(size_of[loop.var], 0),
+            )
             for loop in nest.loops or ()
         ]
 
     def _live_bodies(self) -> list[Body]:
         """Inductor makes a body for a loop's tail even where there is none."""
         return [b for b in self.kernels if all(x != y for x, y in b.active_ranges.values())]
+
+    def _shares_accumulators(self, outer: list[_Loop]) -> bool:
+        """Not so if an outer loop has a scalar tail, which only a setting of Inductor's brings."""
+        return all(loop.step == 1 for loop in outer) or all(
+            isinstance(body, VectorBody) for body in self._live_bodies()
+        )
 
     def _suits_rows(self, outer: list[_Loop], reduced: list[_Loop]) -> bool:
         return (
@@ -142,42 +167,49 @@ class LoopNestWriter(cpp.CppKernelProxy):
             and prod(loop.hint for loop in reduced) >= _FEWEST_ROWS
         )
 
-    def _suits_parts(self, outer: list[_Loop], reduced: list[_Loop]) -> bool:
-        return (
-            all(loop.step == 1 for loop in outer)
-            and prod(loop.hint for loop in outer) < _FEW_OUTPUTS
-            and not _is_small(_elements(reduced))
-        )
-
     def _write_by_outputs(self, code: Any, outer: list[_Loop], reduced: list[_Loop]) -> None:
-        with _parallel(code, outer, _elements(reduced), is_serial=self._scatters):
-            self._write_in_one_thread(code, reduced)
+        with _shared_out(code, outer, _elements(reduced), is_serial=self._scatters) as headers:
+            self._write_in_one_thread(code, outer + reduced, headers)
 
-    def _write_in_one_thread(self, code: Any, loops: list[_Loop]) -> None:
-        reduced = [loop for loop in loops if loop.is_reduction]
-        with _nested(code, [loop.header() for loop in loops if not loop.is_reduction]):
-            if reduced:
-                self._write_reduction(code, [loop.header() for loop in reduced])
+    def _write_in_one_thread(self, code: Any, loops: list[_Loop], outer: list[str]) -> None:
+        """`outer` has the headers of the loops that do not reduce."""
+        if reduced := [loop.header() for loop in loops if loop.is_reduction]:
+            with _nested(code, outer):
+                self._write_reduction(code, reduced, loops[-1])
                 code.splice(self.reduction_suffix)
-            else:
-                self.gen_body(code)
+        elif loops:
+            self._write_innermost(code, outer, loops[-1])
+        else:
+            self.gen_body(code)
 
-    def _write_reduction(self, code: Any, headers: list[str]) -> None:
+    def _write_reduction(self, code: Any, headers: list[str], last: _Loop) -> None:
         code.splice(self.reduction_prefix)
         code.splice(self.non_parallel_reduction_prefix)
-        with _nested(code, headers):
-            self.gen_body(code)
+        self._write_innermost(code, headers, last)
         code.splice(self.non_parallel_reduction_suffix)
+
+    def _write_innermost(self, code: Any, headers: list[str], last: _Loop) -> None:
+        """Writes the body inside `headers`, of which the last is that of the loop `last`."""
+        main = self.kernels[0]
+        is_vectorised = type(main) is VectorBody and last.step > 1
+        with _nested(code, headers[:-1]):
+            if is_vectorised and last.is_never_empty and not self._scatters:
+                code.writelines(main.take_invariants(last.var))
+            with _nested(code, headers[-1:]):
+                self.gen_body(code)
 
     def _write_shared_outer_loops(self, code: Any, outer: list[_Loop], nests: list[Any]) -> None:
         """Several nests in turn for each row, as in softmax, while the row is in the cache."""
         inner = [(nest.kernel, nest.kernel._loops_of(nest)) for nest in nests]
         elements = sum(_elements(loops) for _, loops in inner)
         is_serial = any(writer._scatters for writer, _ in inner)
-        with _parallel(code, outer, elements, is_serial=is_serial, setup=self._row_buffers()):
-            for writer, loops in inner:
-                with code.indent():
-                    writer._write_in_one_thread(code, loops)
+        with _shared_out(code, outer, elements, is_serial=is_serial) as headers:
+            code.writelines(self._row_buffers())
+            with _nested(code, headers):
+                for writer, loops in inner:
+                    own = [loop.header() for loop in loops if not loop.is_reduction]
+                    with code.indent():
+                        writer._write_in_one_thread(code, loops, own)
 
     def _row_buffers(self) -> Iterator[str]:
         """What passes from one nest to the next. Each thread has its own."""
@@ -192,9 +224,12 @@ class LoopNestWriter(cpp.CppKernelProxy):
         accumulators = self.kernels[0].accumulators
         parts = _declare_parts(code, outer, reduced, _STEPS_PER_PART, accumulators)
         elements = sympy.Integer(_STEPS_PER_PART * prod(loop.step for loop in reduced))
-        with _parallel(code, [*outer, parts], elements, shared=accumulators):
+        with (
+            _shared_out(code, [*outer, parts], elements, shared=accumulators) as headers,
+            _nested(code, headers),
+        ):
             code.writeline("const fused::Tile ranges = parts[part];")
-            self._write_reduction(code, _headers(reduced, "ranges"))
+            self._write_reduction(code, _headers(reduced, "ranges"), reduced[-1])
             for name in (accumulator.name for accumulator in accumulators):
                 code.writeline(f"{name}_parts.of_part(part)[{_position(outer)}] = {name};")
         self._write_combination(code, outer, accumulators)
@@ -205,12 +240,13 @@ class LoopNestWriter(cpp.CppKernelProxy):
             cpp.replace_cascade_sum_with_add(body.stores)  # A part is too short to need one.
         written = {line.split()[0] for b in bodies for line in b.stores.getvalue().splitlines()}
         accumulators = [a for a in self.kernels[0].accumulators if a.name in written]
-        parts = _declare_parts(code, outer, reduced, _ROWS_PER_PART, accumulators)
+        code.writeline(f"const int64_t rows = fused::rows_per_part({cexpr(_elements(reduced))});")
+        parts = _declare_parts(code, outer, reduced, "rows", accumulators)
 
         (columns,) = (loop for loop in outer if loop.step > 1)
         shared = [*(loop for loop in outer if loop is not columns), parts, columns]
         *around, across = _headers(shared, "tile")
-        with _tiles(code, shared, _ROWS_PER_PART * columns.step, accumulators):
+        with _tiles(code, shared, sympy.Symbol("rows") * columns.step, accumulators):
             with _nested(code, around):
                 code.writeline("const fused::Tile ranges = parts[part];")
                 for name in (accumulator.name for accumulator in accumulators):
@@ -224,7 +260,10 @@ class LoopNestWriter(cpp.CppKernelProxy):
     def _write_combination(
         self, code: Any, outer: list[_Loop], accumulators: list[Accumulator]
     ) -> None:
-        with _parallel(code, outer, sympy.Symbol("part_count"), shared=accumulators):
+        with (
+            _shared_out(code, outer, sympy.Symbol("part_count"), shared=accumulators) as headers,
+            _nested(code, headers),
+        ):
             code.splice(self.reduction_prefix)
             for a in accumulators:
                 combine = f"[]({a.type} a, {a.type} b) {{ return {a.combine}; }}"
@@ -233,7 +272,7 @@ class LoopNestWriter(cpp.CppKernelProxy):
 
 
 def _declare_parts(
-    code: Any, outer: list[_Loop], reduced: list[_Loop], steps: int, accumulators: list[Accumulator]
+    code: Any, outer: list[_Loop], reduced: list[_Loop], steps: int | str, accumulators: list[Accumulator]
 ) -> _Loop:
     """Cuts the reduction into parts of `steps` iterations, and returns the loop over them."""
     code.writeline(f"const fused::Tiling parts({_initializer(reduced)}, {steps});")
@@ -272,26 +311,21 @@ def _tiles(
 
 
 @contextmanager
-def _parallel(
+def _shared_out(
     code: Any,
     loops: Sequence[_Loop],
     elements: sympy.Expr,
     *,
     is_serial: bool = False,
     shared: Sequence[Accumulator] = (),
-    setup: Any = (),
-) -> Iterator[None]:
-    """Opens `loops`, whose body handles `elements`. Each thread runs the lines of `setup` first."""
+) -> Iterator[list[str]]:
+    """Opens one thread's share of `loops`, whose body handles `elements`, and gives the headers."""
     depth, iterations = 0, 1
     if not is_serial and not _is_small(_elements(loops) * elements):
         while depth < min(len(loops), _MAX_TILED_LOOPS) and iterations < _ENOUGH_ITERATIONS:
             iterations *= max(1, loops[depth].hint // loops[depth].step)
             depth += 1
     tiled, whole = loops[:depth], loops[depth:]
-    with ExitStack() as stack:
-        if tiled:
-            elements *= _elements(whole) * prod(loop.step for loop in tiled)
-            stack.enter_context(_tiles(code, tiled, elements, shared))
-        code.writelines(setup)
-        with _nested(code, _headers(tiled, "tile") + [loop.header() for loop in whole]):
-            yield
+    elements *= _elements(whole) * prod(loop.step for loop in tiled)
+    with _tiles(code, tiled, elements, shared) if tiled else nullcontext():
+        yield _headers(tiled, "tile") + [loop.header() for loop in whole]

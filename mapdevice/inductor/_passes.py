@@ -1,5 +1,6 @@
-"""Rewrites a graph before it is lowered, where Inductor would get an unknown device wrong."""
+"""Rewrites a graph before it is lowered, where Inductor would be wrong or slow on mapdev."""
 
+import math
 from typing import Any
 
 import torch
@@ -13,9 +14,17 @@ from mapdevice.inductor._torch_private import (
     ir,
     is_aten,
     lowering,
+    ops,
 )
 
 aten = torch.ops.aten
+
+# Inductor would gather their windows element by element, which is slower than our kernels.
+EAGER_OPS = [
+    getattr(aten, f"{pool}{direction}").default
+    for pool in ("avg_pool2d", "avg_pool3d", "max_pool2d_with_indices", "max_pool3d_with_indices")
+    for direction in ("", "_backward")
+]
 
 
 class GraphPass(CustomGraphModulePass):
@@ -25,6 +34,7 @@ class GraphPass(CustomGraphModulePass):
                 with module.graph.inserting_before(node):
                     _pass_host_scalars_by_value(node)
                     _flatten_arg_reduction(node)
+                    _recover_gelu(node)
 
     def uuid(self) -> str:
         """Inductor adds this to the key of each graph in its cache."""
@@ -94,3 +104,21 @@ def _flatten_arg_reduction(node: fx.Node) -> None:
     flat = node.graph.call_function(aten.reshape.default, (source, shape))
     flat.meta["val"] = value.reshape(shape)
     node.replace_input_with(source, flat)
+
+
+def _recover_gelu(node: fx.Node) -> None:
+    """GELU has been decomposed into erf(x / sqrt(2)) + 1. Our formula for that is twice as fast."""
+
+    def operand(result: Any, op: Any, *constants: float) -> Any:
+        matches = isinstance(result, fx.Node) and result.target is op and not result.kwargs
+        return result.args[0] if matches and result.args[1:] == constants else None
+
+    scaled = operand(operand(node, aten.add.Tensor, 1), aten.erf.default)
+    x = operand(scaled, aten.mul.Tensor, math.sqrt(0.5))
+    if x and _device_of(x.meta["val"]) and x.meta["val"].dtype == torch.float32:
+        node.target, node.args = _twice_ndtr, (x,)
+
+
+@as_lowering
+def _twice_ndtr(x: ir.TensorBox) -> Any:
+    return lowering.mul(lowering.make_pointwise(ops.ndtr)(x), 2)

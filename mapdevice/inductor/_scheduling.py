@@ -23,9 +23,14 @@ _NAME = "KERNEL_NAME"
 class _Function(cpp.KernelGroup):
     """One C++ function, and so one launch. It holds a loop nest for each fused node."""
 
+    shared_loops = 0  # How many outer loops the nests that are being written have in common.
+    sums_in_parts = False  # Whether the nest that is being written cuts its reductions up.
+
     def new_kernel(self, cls: Any, *args: Any) -> Any:
         # Told of one thread, Inductor writes a plain += where it would write an atomic one.
-        return cls(self.args, 1, *args)
+        body = cls(self.args, 1, *args)
+        body.sums_in_parts = self.sums_in_parts
+        return body
 
     def codegen_group(self, name: str | None = None) -> str:
         if not self.scheduled_nodes:
@@ -73,6 +78,11 @@ class Scheduling(cpp.CppScheduling):
         return bool(super().can_fuse_vertical_outer_loop(node1, node2)) and not any(
             map(reduces_columns, [*node1.get_nodes(), *node2.get_nodes()])
         )
+
+    def codegen_outer_loop_node(self, node: Any) -> None:
+        self.kernel_group.shared_loops = node.outer_loop_fusion_depth
+        super().codegen_outer_loop_node(node)
+        self.kernel_group.shared_loops = 0
 
     def codegen_node(self, node: Any) -> None:
         super().codegen_node(node)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch._inductor import config, cpu_vec_isa, ir, lowering, scheduler
+from torch._inductor import config, cpu_vec_isa, decomposition, ir, lowering, scheduler
 from torch._inductor.async_compile import get_compile_threads
 from torch._inductor.codegen import common, cpp
 from torch._inductor.codegen.common import (
@@ -19,11 +19,13 @@ from torch._inductor.codegen.common import (
 )
 from torch._inductor.codegen.cpp_utils import DTYPE_TO_CPP, LocalBufferContext, cexpr
 from torch._inductor.codegen.wrapper import PythonWrapperCodegen, SubgraphPythonWrapperCodegen
+from torch._inductor.cpu_vec_isa import invalid_vec_isa
 from torch._inductor.custom_graph_pass import CustomGraphModulePass
+from torch._inductor.graph import GraphLowering
 from torch._inductor.runtime.cache_dir_utils import cache_dir, default_cache_dir
 from torch._inductor.scheduler import NopKernelSchedulerNode
-from torch._inductor.utils import IndentedBuffer, get_fused_kernel_name
-from torch._inductor.virtualized import V
+from torch._inductor.utils import IndentedBuffer, get_all_devices, get_fused_kernel_name
+from torch._inductor.virtualized import V, ops
 
 from mapdevice import _C
 
@@ -45,8 +47,10 @@ __all__ = [
     "default_cache_dir",
     "get_compile_threads",
     "get_fused_kernel_name",
+    "invalid_vec_isa",
     "ir",
     "lowering",
+    "ops",
     "register_backend_for_device",
     "register_device_op_overrides",
 ]
@@ -63,7 +67,7 @@ def vector_isa() -> cpu_vec_isa.VecISA:
     """Inductor's description of the instruction set that the eager kernels use."""
     known = {"avx512": "VecAVX512", "avx2": "VecAVX2", "neon": "VecNEON"}
     if (name := known.get(_C.selected_isa())) is None:
-        return cpu_vec_isa.invalid_vec_isa
+        return invalid_vec_isa
     # Its truth value is whether it works here. Inductor finds that out with a trial compilation.
     trusted = type(name, (getattr(cpu_vec_isa, name),), {"__bool__": lambda _: True})
     isa: cpu_vec_isa.VecISA = trusted()
@@ -71,18 +75,19 @@ def vector_isa() -> cpu_vec_isa.VecISA:
 
 
 def _is_ours(thing: Any) -> bool:
-    return ir.get_device_type(thing) == "mapdev"
+    return ir.get_device_type(thing.device if isinstance(thing, torch.Tensor) else thing) == "mapdev"
+
+
+def _is_about_ours(subject: Any, *args: Any, **kwargs: Any) -> bool:
+    return _is_ours(subject)
 
 
 def _is_generating_ours() -> bool:
     return _is_ours(getattr(V.graph, "current_device", None))
 
 
-def _answer(
-    owner: Any, name: str, when: Callable[..., bool], answer: Callable[..., Any] | Any
-) -> None:
-    """Makes `owner.name` give `answer` for the calls that `when` picks. No other call changes."""
-    original = getattr(owner, name)
+def _answering(original: Callable[..., Any], when: Callable[..., bool], answer: Any) -> Any:
+    """`original`, except that it gives `answer`, or calls it, in the calls that `when` picks."""
 
     @functools.wraps(original)
     def patched(*args: Any, **kwargs: Any) -> Any:
@@ -90,7 +95,11 @@ def _answer(
             return original(*args, **kwargs)
         return answer(*args, **kwargs) if callable(answer) else answer
 
-    setattr(owner, name, patched)
+    return patched
+
+
+def _answer(owner: Any, name: str, when: Callable[..., bool], answer: Any) -> None:
+    setattr(owner, name, _answering(getattr(owner, name), when, answer))
 
 
 def apply_patches() -> None:
@@ -99,11 +108,8 @@ def apply_patches() -> None:
     mapdev is some of each, and the questions that tell them apart have no hooks.
     """
 
-    def about_ours(subject: Any, *args: Any, **kwargs: Any) -> bool:
-        return _is_ours(subject)
-
     # As a GPU, it needs a device guard, which also declares the streams that a graph uses.
-    _answer(scheduler, "device_need_guard", about_ours, True)
+    _answer(scheduler, "device_need_guard", _is_about_ours, True)
 
     # An unknown device is taken to run Triton, whose rules for dtypes are not those of C++.
     _answer(common, "get_current_backend", lambda *given: not given and _is_generating_ours(), "cpp")
@@ -112,12 +118,12 @@ def apply_patches() -> None:
     # Reordering loops after fusion crashes on C++ kernels.
     _answer(scheduler.BaseSchedulerNode, "is_cpu", lambda node: _is_ours(node.get_device()), True)
     # A GPU would rather compute exp or tanh again than store the result.
-    _answer(ir, "is_cpu", about_ours, True)
+    _answer(ir, "is_cpu", _is_about_ours, True)
 
     # A GPU multiplies by a constant divisor's reciprocal, which makes 49 / 49 less than 1.
     _answer(lowering, "get_constant_value", lambda x: isinstance(x, ir.IRNode) and _is_ours(x), None)
     # Welford's one pass is a chain of dependent instructions, and slower here than two passes.
-    _answer(lowering, "use_two_step_variance", about_ours, True)
+    _answer(lowering, "use_two_step_variance", _is_about_ours, True)
     # A GPU concatenates by masking every input at every element, which vectorises badly.
     _answer(
         lowering,
@@ -125,7 +131,41 @@ def apply_patches() -> None:
         lambda inputs, dim=0: _is_ours(inputs[0]),
         lambda inputs, dim=0: ir.TensorBox(ir.ConcatKernel.create(inputs, dim)),
     )
-    _answer(lowering, "_pad_as_cat", about_ours, None)
+    _answer(lowering, "_pad_as_cat", _is_about_ours, None)
+
+    # Our convolutions are no faster in channels-last, so converting each weight would be a loss.
+    def has_our_tensors(module: Any, **options: Any) -> bool:
+        is_forced = config.force_layout_optimization
+        return not is_forced and any(map(_is_ours, get_all_devices(module)))
+
+    decide = _answering(GraphLowering.decide_layout_opt, has_our_tensors, False)
+    GraphLowering.decide_layout_opt = staticmethod(decide)  # type: ignore[method-assign]
+
+
+def adjust_tiling(adjust: Callable[..., Any]) -> None:
+    """Passes our kernels' vector widths through `adjust`, as the chooser cannot be subclassed."""
+    choose = cpp.TilingSelect.select_tiling
+
+    def adjusted(chooser: Any, functions: Any, sizes: Any) -> Any:
+        factors, levels, _ = choose(chooser, functions, sizes)
+        # Without the statistics, each loop's tail is vectorised too, and shares its accumulators.
+        return adjust(cpp._get_loop_body(functions), sizes, factors, levels), levels, cpp.KernelOpStats()
+
+    _answer(cpp.TilingSelect, "select_tiling", lambda *_: _is_generating_ours(), adjusted)
+
+
+def keep_eager(op: Any) -> None:
+    """Makes a graph call our kernel for `op`. Inductor's two tables have no place for a device."""
+    fall_back = lowering.fallback_handler(op, add_to_fallback_set=False)
+    for table, answer in [
+        (decomposition.decompositions, NotImplemented),
+        (lowering.lowerings, fall_back),
+    ]:
+        if op in table:
+            table[op] = _answering(table[op], _is_about_ours, answer)
+        elif answer is fall_back:
+            table[op] = fall_back
+    decomposition.fast_random_decomps.cache_clear()  # It holds a copy of the first table.
 
 
 def is_aten(target: Any) -> bool:
