@@ -23,6 +23,7 @@ test-full: build
 
 bench: build
 	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks.compiled
 
 docs: $(VENV)/.requirements-dev
 	$(BIN)/python -m codegen

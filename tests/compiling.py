@@ -30,5 +30,5 @@ def check_compiled(function, *inputs, rtol=None, atol=None, **options):
 
 def launches(code):
     """The generated kernels, and all else that computes, in the order that `code` calls them."""
-    pattern = r"^ +(?:\w+ = )?(mapdev_fused\w*|cpp_fused\w*|extern_kernels\.\w+|(?:torch\.ops\.)?aten\.[\w.]+)\("
-    return re.findall(pattern, code, flags=re.MULTILINE)
+    callee = r"(?:mapdev|cpp)_fused\w*|extern_kernels\.\w+|(?:torch\.ops\.)?aten\.[\w.]+"
+    return re.findall(rf"^ +(?:\w+ = )?({callee})\(", code, flags=re.MULTILINE)

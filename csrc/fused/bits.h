@@ -42,7 +42,8 @@ template <int N>
 }
 
 template <int N>
-[[gnu::always_inline]] inline void store_mask(bool* target, const at::vec::VecMask<float, N>& mask) {
+[[gnu::always_inline]] inline void store_mask(bool* target,
+                                              const at::vec::VecMask<float, N>& mask) {
   for (int i = 0; i < N; ++i) {
     const MaskBytes wide = same_bits<MaskBytes>(mask[i]) & 1;
     const MaskBytes packed = [&]<int... Byte>(std::integer_sequence<int, Byte...>) {

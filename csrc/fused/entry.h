@@ -47,10 +47,10 @@ inline void check_index(bool is_in_range, const char* message) {
 }  // namespace mapdev::fused
 
 // Ends each generated file. It makes a library of the same kind as the one with the eager kernels.
-#define MAPDEV_EXPORT_KERNELS(...)                                                                \
+#define MAPDEV_EXPORT_KERNELS(...)                                                               \
   extern "C" [[gnu::visibility("default")]] std::span<const mapdev::Kernel> mapdev_open_library( \
-      const mapdev::Services& services) {                                                         \
-    static constexpr mapdev::Kernel table[] = {__VA_ARGS__};                                      \
-    mapdev::kernels::services = services;                                                         \
-    return table;                                                                                 \
+      const mapdev::Services& services) {                                                        \
+    static constexpr mapdev::Kernel table[] = {__VA_ARGS__};                                     \
+    mapdev::kernels::services = services;                                                        \
+    return table;                                                                                \
   }

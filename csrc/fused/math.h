@@ -43,9 +43,10 @@ template <auto function, int N>
   return x;
 }
 
-#define MAPDEV_FROM_EAGER(name)                                          \
-  [[gnu::always_inline]] inline auto name(const auto& x) {               \
-    return apply<[](kernels::Vec<float> v) C10_ALWAYS_INLINE_ATTRIBUTE { return kernels::name(v); }>(x); \
+#define MAPDEV_FROM_EAGER(name)                                                    \
+  [[gnu::always_inline]] inline auto name(const auto& x) {                         \
+    return apply<[](kernels::Vec<float> v)                                         \
+                     C10_ALWAYS_INLINE_ATTRIBUTE { return kernels::name(v); }>(x); \
   }
 MAPDEV_FROM_EAGER(erf)
 MAPDEV_FROM_EAGER(exp)
@@ -54,7 +55,8 @@ MAPDEV_FROM_EAGER(tanh)
 #undef MAPDEV_FROM_EAGER
 
 [[gnu::always_inline]] inline auto ndtr(const auto& x) {
-  return apply<[](kernels::Vec<float> v) C10_ALWAYS_INLINE_ATTRIBUTE { return kernels::standard_normal(v).cdf; }>(x);
+  return apply<[](kernels::Vec<float> v)
+                   C10_ALWAYS_INLINE_ATTRIBUTE { return kernels::standard_normal(v).cdf; }>(x);
 }
 
 #endif

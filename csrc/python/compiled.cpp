@@ -38,11 +38,12 @@ void bind_compiled(py::module_& module) {
       .def(py::init<const std::string&, std::string_view, std::string_view>())
       .def("__call__", launch_fused);
 
-  module.def("allocate_buffer", [](const std::vector<int64_t>& sizes,
-                                   const std::vector<int64_t>& strides, c10::ScalarType dtype, int64_t device) {
-    torch::utils::device_lazy_init(runtime::kDeviceType);
-    return at::Tensor(runtime::allocate_buffer(sizes, strides, dtype, device));
-  });
+  module.def("allocate_buffer",
+             [](const std::vector<int64_t>& sizes, const std::vector<int64_t>& strides,
+                c10::ScalarType dtype, int64_t device) {
+               torch::utils::device_lazy_init(runtime::kDeviceType);
+               return at::Tensor(runtime::allocate_buffer(sizes, strides, dtype, device));
+             });
 }
 
 }  // namespace mapdev

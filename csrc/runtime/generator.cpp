@@ -3,7 +3,6 @@
 #include <ATen/EmptyTensor.h>
 
 #include <cstring>
-#include <memory>
 
 #include "runtime/device.h"
 
@@ -16,60 +15,49 @@ constexpr uint64_t kNumbersPerCounter = 4;
 class Generator final : public c10::GeneratorImpl {
  public:
   Generator(c10::DeviceIndex device, PhiloxState state)
-      : Generator(device, std::make_shared<PhiloxState>(state)) {}
-  Generator(c10::DeviceIndex device, std::shared_ptr<PhiloxState> state)
       : GeneratorImpl({kDeviceType, device}, c10::DispatchKeySet(c10::DispatchKey::PrivateUse1)),
-        state_(std::move(state)) {}
+        state_(state) {}
 
   static c10::DeviceType device_type() { return kDeviceType; }
 
-  uint64_t current_seed() const override { return state_->seed; }
-  void set_current_seed(uint64_t seed) override { *state_ = {seed, 0}; }
+  uint64_t current_seed() const override { return state_.seed; }
+  void set_current_seed(uint64_t seed) override { state_ = {seed, 0}; }
   uint64_t seed() override {
     set_current_seed(c10::detail::getNonDeterministicRandom(/*is_cuda=*/true));
-    return state_->seed;
+    return state_.seed;
   }
 
-  uint64_t get_offset() const override { return state_->offset; }
+  uint64_t get_offset() const override { return state_.offset; }
   void set_offset(uint64_t offset) override {
     TORCH_CHECK(offset % kNumbersPerCounter == 0, "offset must be a multiple of 4, not ", offset);
-    state_->offset = offset;
+    state_.offset = offset;
   }
 
   c10::intrusive_ptr<c10::TensorImpl> get_state() const override {
-    const at::TensorBase bytes = at::detail::empty_cpu({sizeof(PhiloxState)}, c10::kByte);
-    std::memcpy(bytes.mutable_data_ptr(), state_.get(), sizeof(PhiloxState));
+    const at::TensorBase bytes = at::detail::empty_cpu({sizeof state_}, c10::kByte);
+    std::memcpy(bytes.mutable_data_ptr(), &state_, sizeof state_);
     return bytes.getIntrusivePtr();
   }
   void set_state(const c10::TensorImpl& bytes) override {
     at::detail::check_rng_state(bytes);
-    TORCH_CHECK(bytes.numel() == sizeof(PhiloxState), "RNG state is wrong size: mapdev's has ",
-                sizeof(PhiloxState), " bytes, and this one has ", bytes.numel());
+    TORCH_CHECK(bytes.numel() == sizeof state_, "RNG state is wrong size: mapdev's has ",
+                sizeof state_, " bytes, and this one has ", bytes.numel());
     PhiloxState state;
     std::memcpy(&state, bytes.data(), sizeof state);
     set_offset(state.offset);
-    state_->seed = state.seed;
-  }
-
-  // These two share a state where the two above copy it. A compiled backward pass draws again from
-  // a checkpointed region's state in this way.
-  c10::intrusive_ptr<c10::GeneratorImpl> graphsafe_get_state() const override {
-    return c10::make_intrusive<Generator>(device().index(), state_);
-  }
-  void graphsafe_set_state(const c10::intrusive_ptr<c10::GeneratorImpl>& source) override {
-    state_ = at::check_generator<Generator>(at::Generator(source))->state_;
+    state_.seed = state.seed;
   }
 
   PhiloxState reserve(uint64_t counters) {
-    const PhiloxState first = *state_;
-    state_->offset += counters * kNumbersPerCounter;
+    const PhiloxState first = state_;
+    state_.offset += counters * kNumbersPerCounter;
     return first;
   }
 
  private:
-  Generator* clone_impl() const override { return new Generator(device().index(), *state_); }
+  Generator* clone_impl() const override { return new Generator(device().index(), state_); }
 
-  std::shared_ptr<PhiloxState> state_;
+  PhiloxState state_;
 };
 
 }  // namespace

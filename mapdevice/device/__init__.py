@@ -1,6 +1,5 @@
 """`torch.mapdev`: the names, arguments and errors of `torch.cuda`."""
 
-import torch
 from torch import OutOfMemoryError
 
 from mapdevice import _C
@@ -123,10 +122,6 @@ def reset_fallback_counts() -> None:
 # PyTorch looks up the names below on every device module.
 _lazy_init = _C.initialize
 _is_in_bad_fork = _C.in_bad_fork
-
-
-def _get_generator(device: torch.device) -> torch.Generator:
-    return _C.default_generator(-1 if device.index is None else device.index)
 
 
 def __getattr__(name: str) -> bool:

@@ -156,7 +156,9 @@ class VectorBody(Body, cpp.CppVecKernel):
         if index.dtype.is_floating_point:
             return super().arange(index, stride)
         vector = self._get_vec_type(index.dtype)
-        lanes = self.cse.generate(self.compute, f"{vector}({index}) + {vector}::arange(0, {stride})")
+        lanes: Any = self.cse.generate(
+            self.compute, f"{vector}({index}) + {vector}::arange(0, {stride})"
+        )
         lanes.dtype, lanes.is_vec = index.dtype, True
         return lanes
 

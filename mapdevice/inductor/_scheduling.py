@@ -7,7 +7,8 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any
 
-from mapdevice.inductor._loops import LoopNestWriter, reduces_columns
+from mapdevice.inductor._nests import LoopNestWriter, reduces_columns
+from mapdevice.inductor._streams import order_around_synchronisations
 from mapdevice.inductor._torch_private import (
     BracesBuffer,
     IndentedBuffer,
@@ -38,10 +39,10 @@ class _Function(cpp.KernelGroup):
         parameters, _, _ = self.args.cpp_argdefs()
         code = BracesBuffer()
         code.writeline(f"static void {_NAME}(")
-        code.writelines(f"    {text}," for text in parameters[:-1])
+        code.writelines([f"    {text}," for text in parameters[:-1]])
         code.writeline(f"    {''.join(parameters[-1:])})")
         with code.indent():
-            code.writelines(f"auto {alias} = {name};" for alias, name in self.args.aliases())
+            code.writelines([f"auto {alias} = {name};" for alias, name in self.args.aliases()])
             code.splice(self.loops_code)
         return code.getvalue()
 
@@ -69,6 +70,11 @@ class _Function(cpp.KernelGroup):
 class Scheduling(cpp.CppScheduling):
     kernel_proxy_cls = LoopNestWriter
     kernel_group: _Function
+
+    def __init__(self, scheduler: Any) -> None:
+        super().__init__(scheduler)
+        if scheduler:
+            order_around_synchronisations()
 
     def reset_kernel_group(self) -> None:
         self.kernel_group = _Function()

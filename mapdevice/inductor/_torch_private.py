@@ -28,6 +28,7 @@ from torch._inductor.utils import IndentedBuffer, get_all_devices, get_fused_ker
 from torch._inductor.virtualized import V, ops
 
 from mapdevice import _C
+from mapdevice._patching import answer, answering
 
 __all__ = [
     "DTYPE_TO_CPP",
@@ -75,7 +76,8 @@ def vector_isa() -> cpu_vec_isa.VecISA:
 
 
 def _is_ours(thing: Any) -> bool:
-    return ir.get_device_type(thing.device if isinstance(thing, torch.Tensor) else thing) == "mapdev"
+    place = thing.device if isinstance(thing, torch.Tensor) else thing
+    return ir.get_device_type(place) == "mapdev"
 
 
 def _is_about_ours(subject: Any, *args: Any, **kwargs: Any) -> bool:
@@ -86,59 +88,42 @@ def _is_generating_ours() -> bool:
     return _is_ours(getattr(V.graph, "current_device", None))
 
 
-def _answering(original: Callable[..., Any], when: Callable[..., bool], answer: Any) -> Any:
-    """`original`, except that it gives `answer`, or calls it, in the calls that `when` picks."""
-
-    @functools.wraps(original)
-    def patched(*args: Any, **kwargs: Any) -> Any:
-        if not when(*args, **kwargs):
-            return original(*args, **kwargs)
-        return answer(*args, **kwargs) if callable(answer) else answer
-
-    return patched
-
-
-def _answer(owner: Any, name: str, when: Callable[..., bool], answer: Any) -> None:
-    setattr(owner, name, _answering(getattr(owner, name), when, answer))
-
-
 def apply_patches() -> None:
     """Inductor knows two kinds of device: the CPU, which runs C++, and GPUs, which have streams.
 
     mapdev is some of each, and the questions that tell them apart have no hooks.
     """
-
     # As a GPU, it needs a device guard, which also declares the streams that a graph uses.
-    _answer(scheduler, "device_need_guard", _is_about_ours, True)
+    answer(scheduler, "device_need_guard", _is_about_ours, True)
 
     # An unknown device is taken to run Triton, whose rules for dtypes are not those of C++.
-    _answer(common, "get_current_backend", lambda *given: not given and _is_generating_ours(), "cpp")
+    answer(common, "get_current_backend", lambda *given: not given and _is_generating_ours(), "cpp")
     # The vector width is that of MAPDEV_ISA.
-    _answer(cpu_vec_isa, "pick_vec_isa", _is_generating_ours, vector_isa)
+    answer(cpu_vec_isa, "pick_vec_isa", _is_generating_ours, vector_isa)
     # Reordering loops after fusion crashes on C++ kernels.
-    _answer(scheduler.BaseSchedulerNode, "is_cpu", lambda node: _is_ours(node.get_device()), True)
+    answer(scheduler.BaseSchedulerNode, "is_cpu", lambda node: _is_ours(node.get_device()), True)
     # A GPU would rather compute exp or tanh again than store the result.
-    _answer(ir, "is_cpu", _is_about_ours, True)
+    answer(ir, "is_cpu", _is_about_ours, True)
 
     # A GPU multiplies by a constant divisor's reciprocal, which makes 49 / 49 less than 1.
-    _answer(lowering, "get_constant_value", lambda x: isinstance(x, ir.IRNode) and _is_ours(x), None)
+    answer(lowering, "get_constant_value", lambda x: isinstance(x, ir.IRNode) and _is_ours(x), None)
     # Welford's one pass is a chain of dependent instructions, and slower here than two passes.
-    _answer(lowering, "use_two_step_variance", _is_about_ours, True)
+    answer(lowering, "use_two_step_variance", _is_about_ours, True)
     # A GPU concatenates by masking every input at every element, which vectorises badly.
-    _answer(
+    answer(
         lowering,
         "pointwise_cat",
         lambda inputs, dim=0: _is_ours(inputs[0]),
         lambda inputs, dim=0: ir.TensorBox(ir.ConcatKernel.create(inputs, dim)),
     )
-    _answer(lowering, "_pad_as_cat", _is_about_ours, None)
+    answer(lowering, "_pad_as_cat", _is_about_ours, None)
 
     # Our convolutions are no faster in channels-last, so converting each weight would be a loss.
     def has_our_tensors(module: Any, **options: Any) -> bool:
         is_forced = config.force_layout_optimization
         return not is_forced and any(map(_is_ours, get_all_devices(module)))
 
-    decide = _answering(GraphLowering.decide_layout_opt, has_our_tensors, False)
+    decide = answering(GraphLowering.decide_layout_opt, has_our_tensors, False)
     GraphLowering.decide_layout_opt = staticmethod(decide)  # type: ignore[method-assign]
 
 
@@ -148,23 +133,22 @@ def adjust_tiling(adjust: Callable[..., Any]) -> None:
 
     def adjusted(chooser: Any, functions: Any, sizes: Any) -> Any:
         factors, levels, _ = choose(chooser, functions, sizes)
+        factors = adjust(cpp._get_loop_body(functions), sizes, factors, levels)
         # Without the statistics, each loop's tail is vectorised too, and shares its accumulators.
-        return adjust(cpp._get_loop_body(functions), sizes, factors, levels), levels, cpp.KernelOpStats()
+        return factors, levels, cpp.KernelOpStats()
 
-    _answer(cpp.TilingSelect, "select_tiling", lambda *_: _is_generating_ours(), adjusted)
+    answer(cpp.TilingSelect, "select_tiling", lambda *_: _is_generating_ours(), adjusted)
 
 
 def keep_eager(op: Any) -> None:
     """Makes a graph call our kernel for `op`. Inductor's two tables have no place for a device."""
     fall_back = lowering.fallback_handler(op, add_to_fallback_set=False)
-    for table, answer in [
+    for table, result in [
         (decomposition.decompositions, NotImplemented),
         (lowering.lowerings, fall_back),
     ]:
         if op in table:
-            table[op] = _answering(table[op], _is_about_ours, answer)
-        elif answer is fall_back:
-            table[op] = fall_back
+            table[op] = answering(table[op], _is_about_ours, result)
     decomposition.fast_random_decomps.cache_clear()  # It holds a copy of the first table.
 
 

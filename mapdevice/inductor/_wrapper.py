@@ -1,9 +1,11 @@
 """Generates the host's side of a graph: Python that allocates buffers and launches kernels."""
 
+from functools import cached_property
 from typing import Any, NoReturn
 
 import torch
 
+from mapdevice.inductor._streams import buffers_of_several_streams
 from mapdevice.inductor._torch_private import (
     DeviceOpOverrides,
     PythonWrapperCodegen,
@@ -51,7 +53,21 @@ class _ForMapdev(PythonWrapperCodegen):
         sizes, strides = map(self.codegen_python_shape_tuple, (shape, stride))
         return f"{name} = allocate_buffer({sizes}, {strides}, {dtype}, {device.index})"
 
-    def _generate_kernel_call_helper(self, kernel_name: str, call_args: Any, **options: Any) -> None:
+    @cached_property
+    def _kept_buffers(self) -> set[str]:
+        return buffers_of_several_streams(V.graph.scheduler)
+
+    def codegen_free(self, buffer: Any) -> None:
+        if buffer.get_name() not in self._kept_buffers:
+            super().codegen_free(buffer)
+
+    def can_reuse(self, input_buffer: Any, output_buffer: Any = None) -> bool:
+        is_kept = input_buffer.get_name() in self._kept_buffers
+        return not is_kept and bool(super().can_reuse(input_buffer, output_buffer))
+
+    def _generate_kernel_call_helper(
+        self, kernel_name: str, call_args: Any, **options: Any
+    ) -> None:
         if options["device"].type == "mapdev":
             self.writeline(self.wrap_kernel_call(kernel_name, call_args))
         else:

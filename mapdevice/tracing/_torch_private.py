@@ -1,7 +1,6 @@
 """Every private API and patch that tracing needs, with the reason for each."""
 
 import contextlib
-import functools
 from typing import Any
 
 import torch
@@ -9,10 +8,12 @@ from torch._dynamo import device_interface
 from torch._dynamo.device_interface import DeviceInterface
 from torch._dynamo.variables import ctx_manager
 from torch._dynamo.variables.user_defined import UserDefinedClassVariable
-from torch._functorch._aot_autograd.utils import register_graphsafe_rng_device_type
+from torch._higher_order_ops.utils import registered_hop_fake_fns
+from torch._prims import rng_prims
 from torch._prims_common import suggest_memory_format
 
 from mapdevice import device as mapdev
+from mapdevice._patching import answer, answering
 from mapdevice.device._devices import Device
 
 __all__ = ["DeviceInterface", "register"]
@@ -20,10 +21,9 @@ __all__ = ["DeviceInterface", "register"]
 
 def register(interface: type[DeviceInterface]) -> None:
     device_interface.register_interface_for_device("mapdev", interface)
-    # A checkpointed random op, attention included, must draw the same numbers when it runs again.
-    register_graphsafe_rng_device_type("mapdev")
     _trace_device_module()
     _patch_convolution_layout()
+    _patch_rng_replay()
 
 
 def _trace_device_module() -> None:
@@ -61,13 +61,56 @@ def _patch_convolution_layout() -> None:
 
     Ours is channels-last if the input or the weight is, as on the CPU and CUDA.
     """
-    original = torch._C._conv_determine_backend_memory_format
 
-    @functools.wraps(original)
+    def is_ours(input: torch.Tensor, *rest: Any) -> bool:
+        return input.device.type == "mapdev"
+
     def memory_format(input: torch.Tensor, weight: torch.Tensor, backend: Any) -> Any:
-        if input.device.type != "mapdev":
-            return original(input, weight, backend)
         formats = [suggest_memory_format(input), suggest_memory_format(weight)]
         return next((f for f in formats if f != torch.contiguous_format), torch.contiguous_format)
 
-    torch._C._conv_determine_backend_memory_format = memory_format
+    answer(torch._C, "_conv_determine_backend_memory_format", is_ours, memory_format)
+
+
+def _patch_rng_replay() -> None:
+    """A checkpointed random op, attention included, must draw the same numbers when it runs again.
+
+    The two operators that do that know a fixed list of devices. There is a hook for another way,
+    register_graphsafe_rng_device_type, but Inductor lowers that for CUDA alone.
+    """
+
+    def device_of(args: Any, kwargs: Any) -> torch.device:
+        tensors = (argument.device for argument in args if isinstance(argument, torch.Tensor))
+        return torch.device(kwargs.get("device") or next(tensors, "cpu"))
+
+    def is_ours(op: Any, *args: Any, **kwargs: Any) -> bool:
+        return device_of(args, kwargs).type == "mapdev"
+
+    # The backward graph is traced with a state of the CPU's size, so ours is padded to that.
+    state_size, padded_size = 16, torch.get_rng_state().numel()
+
+    def save(op: Any, *args: Any, **kwargs: Any) -> Any:
+        state = mapdev.get_rng_state(device_of(args, kwargs))
+        return torch.constant_pad_nd(state, (0, padded_size - state_size)), op(*args, **kwargs)
+
+    def save_fake(op: Any, *args: Any, **kwargs: Any) -> Any:
+        return torch.empty(padded_size, dtype=torch.uint8, device="cpu"), op(*args, **kwargs)
+
+    def replay(state: torch.Tensor, op: Any, *args: Any, **kwargs: Any) -> Any:
+        device = device_of(args, kwargs)
+        current = mapdev.get_rng_state(device)
+        mapdev.set_rng_state(state[:state_size], device)
+        try:
+            return op(*args, **kwargs)
+        finally:
+            mapdev.set_rng_state(current, device)
+
+    saving, replaying = rng_prims.run_and_save_rng_state, rng_prims.run_with_rng_state
+    key = torch._C.DispatchKey.BackendSelect
+    saving.py_kernels[key] = answering(saving.py_kernels[key], is_ours, save)
+    registered_hop_fake_fns[saving] = answering(registered_hop_fake_fns[saving], is_ours, save_fake)
+    replaying.py_kernels[key] = answering(
+        replaying.py_kernels[key], lambda state, *call, **kwargs: is_ours(*call, **kwargs), replay
+    )
+    saving._dispatch_cache.clear()
+    replaying._dispatch_cache.clear()

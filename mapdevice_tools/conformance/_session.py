@@ -96,7 +96,9 @@ def _select(catalogue: Catalogue, options: argparse.Namespace) -> list[Case]:
     ops = _matching("op", options.op, ops, str)
     dtypes = _matching("dtype", options.dtype, dtypes, dtype_name)
     checks = _matching("check", options.check, checks, str.lower)
-    if "compile" not in ",".join(options.check).lower():  # It is slow, and needs a compiler backend.
+    if (
+        "compile" not in ",".join(options.check).lower()
+    ):  # It is slow, and needs a compiler backend.
         checks.discard("compile")
     cases = [c for c in catalogue.cases if c.op in ops and c.dtype in dtypes and c.check in checks]
     if not cases:

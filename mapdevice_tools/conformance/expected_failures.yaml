@@ -33,3 +33,8 @@ failures:
     dtype: [complex64, complex128]
     check: extremes
     reason: For an exponent of minus infinity we give 0, and the CPU gives NaN.
+
+  - op: narrow
+    check: compile
+    reason: >
+      Dynamo cannot trace an empty slice that starts at the value of a tensor on an accelerator.

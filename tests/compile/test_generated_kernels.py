@@ -194,7 +194,7 @@ def test_integer_division_by_zero_is_raised_at_the_next_synchronisation(op, size
     a, b = sample(size, dtype=torch.int64), torch.full((size,), 3)
     compiled, on_device = torch.compile(lambda a, b: op(a, b) + 1), a.to("mapdev")
     compiled(on_device, b.index_fill(0, torch.tensor(size // 2), 0).to("mapdev"))
-    with pytest.raises(RuntimeError, match=r"mapdev_fused\w*: ZeroDivisionError$"):
+    with pytest.raises(RuntimeError, match=r"mapdev_fused\w*: ZeroDivisionError\nmapdev runs"):
         torch.mapdev.synchronize()
     assert_same(compiled(on_device, b.to("mapdev")), op(a, b) + 1)
 

@@ -57,7 +57,7 @@ def test_a_graph_that_crosses_between_the_host_and_the_device():
 
 
 def test_tensors_on_different_devices_are_refused():
-    with pytest.raises(RuntimeError, match="two different devices|same device"):
+    with pytest.raises(RuntimeError, match=r"two different devices|same device"):
         torch.compile(lambda x, y: x + y)(torch.ones(3, device="mapdev"), torch.ones(3))
 
 
@@ -95,7 +95,7 @@ def test_streams_and_events_inside_a_graph():
             there = before.sin() * 2
             done = torch.mapdev.Event()
             done.record()
-        here = x.cos()
+        here = x.cos() @ torch.eye(50, device=x.device)  # It could take the memory of `before`.
         main.wait_event(done)
         return here + there
 
@@ -130,9 +130,11 @@ def test_buffers_come_from_the_allocator_and_are_reused():
         return x
 
     x, w = sample(1024, 64), sample(64, 64) / 8
-    assert launches(check_compiled(function, x, w)).count("extern_kernels.mm") == 8
+    code = check_compiled(function, x, w)
+    assert launches(code).count("extern_kernels.mm") == code.count("# reuse") == 8
     compiled, inputs = torch.compile(function), (x.to("mapdev"), w.to("mapdev"))
     compiled(*inputs)
-    before = torch.mapdev.memory_stats()["allocation.all.allocated"]
+    torch.mapdev.reset_peak_memory_stats()
+    before = torch.mapdev.memory_allocated()
     compiled(*inputs)
-    assert torch.mapdev.memory_stats()["allocation.all.allocated"] - before == 2
+    assert torch.mapdev.max_memory_allocated() - before == 2 * x.nbytes

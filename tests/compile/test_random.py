@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from torch.utils.checkpoint import checkpoint
 
 from compiling import check_compiled, launches
+from goodness_of_fit import assert_distributed, assert_frequencies
 from support import sample
 
 
@@ -34,7 +35,11 @@ def test_each_offset_has_its_own_number_however_the_loop_runs(shape):
 def test_distributions_and_seeding():
     @torch.compile
     def draw(x):
-        return torch.rand_like(x), torch.randn_like(x), torch.randint(3, 9, x.shape, device=x.device)
+        return (
+            torch.rand_like(x),
+            torch.randn_like(x),
+            torch.randint(3, 9, x.shape, device=x.device),
+        )
 
     x = torch.empty(200_003, device="mapdev")
     torch.manual_seed(1)
@@ -44,11 +49,9 @@ def test_distributions_and_seeding():
     assert not any(map(torch.equal, first, second))
 
     uniform, normal, integers = (t.cpu().double() for t in first)
-    # Kolmogorov and Smirnov's distance, at a level of one in a thousand.
-    for cdf in (uniform, torch.special.ndtr(normal)):
-        distance = (cdf.sort().values - torch.linspace(0, 1, len(cdf))).abs().max()
-        assert distance < 1.95 / len(cdf) ** 0.5
-    assert integers.unique().tolist() == [3, 4, 5, 6, 7, 8]
+    assert_distributed(uniform, lambda x: x)
+    assert_distributed(normal, torch.special.ndtr)
+    assert_frequencies(integers, [0] * 3 + [1 / 6] * 6)
     neighbours = torch.stack([uniform[:-1], uniform[1:], normal[:-1], normal[1:]])
     assert (neighbours.corrcoef() - torch.eye(4)).abs().max() < 0.01
 

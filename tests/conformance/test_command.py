@@ -146,3 +146,14 @@ def test_loading_the_checks_turns_off_reduced_precision_on_cuda():
         assert not torch.backends.cudnn.allow_tf32
     """
     run_python(code, prelude="import torch; from mapdevice_tools.conformance import load_trial")
+
+
+def test_the_compile_check_finds_a_compilers_faults_and_runs_only_when_named(tmp_path):
+    options = ["--import", "faulty_compiler", *SMALL, "--samples", "1", "--op", "cos,sin,neg"]
+    eager = conformance(tmp_path, *options)
+    assert eager.status == 0
+    assert "cos float32 compile" not in eager.results
+
+    run = conformance(tmp_path, *options, "--check", "compile")
+    outcomes = {r["op"]: (r["status"], r.get("label")) for r in run.results.values()}
+    assert outcomes == {"cos": ("fail", "0"), "sin": ("fail", "0/gradients"), "neg": ("pass", None)}

@@ -1,5 +1,10 @@
 """mapdev passes its own conformance command, with the fallback forbidden."""
 
+import random
+
+import torch
+from torch.testing._internal.common_methods_invocations import op_db
+
 from conformance_runs import conformance
 from support import ROOT
 
@@ -27,3 +32,19 @@ def test_every_op_in_every_dtype(request, tmp_path):
         assert scores[kind]["match_cpu"] == scores[kind]["pairs"] > 0
     if is_full:
         assert "Expected to fail, but passing" not in run.stdout
+
+
+def test_float32_under_torch_compile(request, tmp_path):
+    """On a seeded share of the entries or, with --full, on all of them."""
+    is_full = request.config.getoption("--full")
+    names = sorted(op.full_name for op in op_db if torch.float32 in op.supported_dtypes("cpu"))
+    share = [] if is_full else ["--samples", "1", "--op", *random.Random(0).sample(names, 24)]
+    folder = ROOT / "conformance-report" / "compile" if is_full else tmp_path
+    options = ["--restart", "--check", "compile", "--dtype", "float32", *share]
+    run = conformance(folder, *options, timeout=None)
+    assert run.status == 0, run.stdout[-20_000:] + run.stderr[-2_000:]
+
+    statuses = [result["status"] for result in run.results.values()]
+    assert statuses.count("pass") >= 0.98 * sum(s == "pass" or s in FAILURES for s in statuses)
+    # Otherwise a missing compiler, which fails the CPU too, would excuse everything.
+    assert statuses.count("pass") >= 0.85 * len(statuses)

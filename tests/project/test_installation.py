@@ -48,3 +48,6 @@ def test_a_wheel_trains_outside_the_checkout(tmp_path):
     assert {"page.html", "expected_failures.yaml"} <= {name.split("/")[-1] for name in packaged}
     demo = [programs / "python", ROOT / "examples" / "train_gpt.py", "--steps", "2"]
     assert "loss" in run(*demo, cwd=tmp_path, MAPDEV_FALLBACK="error")
+    compiled = "print(torch.compile(lambda x: x + 1)(torch.ones(1, device='mapdev')).item())"
+    program = [programs / "python", "-c", f"import torch, mapdevice; {compiled}"]
+    assert run(*program, cwd=tmp_path, TORCHINDUCTOR_CACHE_DIR=str(tmp_path)) == "2.0\n"

@@ -10,6 +10,7 @@ MAY_INCLUDE = {
     "abi": set(),
     "driver": {"abi"},
     "kernels": {"abi"},
+    "fused": {"abi", "kernels"},
     "runtime": {"abi", "driver", "kernels"},
     "ops": {"abi", "driver", "kernels", "runtime"},
     "python": {"abi", "driver", "runtime"},
@@ -66,8 +67,8 @@ def test_operating_system_calls_live_in_one_file():
 def test_private_python_api_lives_in_one_file_of_a_package(package):
     private = re.compile(r"\btorch\.([\w.]*\.)?_[a-zA-Z]")
     files = ROOT.glob(f"{package}/**/*.py")
-    users = [path.name for path in files if private.search(path.read_text())]
-    assert users == ["_torch_private.py"]
+    users = {path.name for path in files if private.search(path.read_text())}
+    assert users == {"_torch_private.py"}
 
 
 def test_the_tools_load_neither_torch_nor_the_device():

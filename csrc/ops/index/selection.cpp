@@ -73,7 +73,8 @@ Tensor nonzero(const Tensor& self) {
 Tensor nonzero_static(const Tensor& self, int64_t size, int64_t fill_value) {
   TORCH_CHECK(size >= 0, "nonzero_static: 'size' must be an non-negative integer");
   const Tensor mask = contiguous_as(self, at::kBool);
-  const Tensor out = allocate({size, self.dim()}, at::kLong).fill_(fill_value);
+  // Column by column, as on CUDA. Compiled code expects that of any device but the CPU.
+  const Tensor out = allocate_strided({size, self.dim()}, {1, size}, at::kLong).fill_(fill_value);
   if (out.numel() > 0) launch(kernels::Nonzero{}, {scatters(out), reads(mask)});
   return out;
 }

@@ -17,6 +17,8 @@ def render_failure(result: Result, settings: Settings) -> str:
 def render_summary(report: Report, verdict: Verdict) -> str:
     settings = report.settings
     samples = f"at most {settings.samples} samples a case" if settings.samples else "all samples"
+    if not settings.samples and any(result.case.check == "compile" for result in report.results):
+        samples += " (a few when compiled)"
     lines = [f"{settings.device} on PyTorch {report.torch}, {samples}, seed {settings.seed}", ""]
     lines += [*_status_table(report), "", *_aligned(score_table(report, verdict))]
 
