@@ -1,4 +1,4 @@
-// Passes between at::vec's registers, which generated code uses, and the compiler's own.
+// Passes between at::vec's registers, which generated code uses, the compiler's own, and bools.
 #pragma once
 
 #include <torch/csrc/inductor/cpp_prefix.h>

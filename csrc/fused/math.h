@@ -31,7 +31,7 @@ V divide_truncating(const V& dividend, const V& divisor, int count) {
   return V::loadu(dividends);
 }
 
-// Applies one of the eager kernels' polynomials, which are several times as fast as SLEEF.
+// Applies one of the eager kernels' polynomials, which are inlined where SLEEF would be called.
 template <auto function>
 [[gnu::always_inline]] inline Floats apply(const Floats& x) {
   return same_bits<Floats>(function(same_bits<kernels::Vec<float>>(x)));

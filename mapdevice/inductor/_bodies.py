@@ -71,28 +71,6 @@ def _divide_truncating(a: Any, b: Any) -> str:
     return f"fused::divide_truncating({a}, {b}, {cexpr(V.kernel.num_elems)})"
 
 
-def widen_vectors(bodies: Any, sizes: Any, factors: list[int], levels: list[int]) -> list[int]:
-    """Makes a long loop over floats take several registers at a step.
-
-    A polynomial or a sum is a chain of dependent instructions, and a core can run several at once.
-    """
-    if len(levels) != 1:
-        return factors
-    size = max((outer + reduced for outer, reduced in sizes), key=len)[levels[0]]
-    hint, wide = V.graph.sizevars.optimization_hint(size), min(4 * factors[0], 32)
-    has_short_tail = hint >= 16 * wide or (size.is_number and hint % wide == 0)
-    graphs = [block.graph for b in bodies for block in (b.root_block, *b.subblocks.values())]
-    # The seeds and offsets of random numbers are the only integers that are quick in this form.
-    is_plain = all(
-        node.meta[cpp.OptimizationContext.key].dtype in (torch.float32, torch.bool, None)
-        or {user.target for user in node.users} in ({"rand"}, {"randn"})
-        for graph in graphs
-        for node in graph.nodes
-        if node.op == "call_method"
-    )
-    return [wide] if has_short_tail and is_plain else factors
-
-
 class Body(cpp.CppKernel):
     """Notes its accumulators, for the loops that are written around it."""
 

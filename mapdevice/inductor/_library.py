@@ -77,7 +77,7 @@ class KernelSet:
 @functools.cache
 def backend_id() -> str:
     """Changes with all that generated code depends on: the build, this package and the ISA."""
-    sources = sorted(_LIB.parent.glob("[it]*/*.py"))
+    sources = sorted(_LIB.parent.glob("**/*.py"))
     texts = [path.read_text(encoding="utf-8") for path in sources]
     return _digest(_build_record()["id"], _C.selected_isa(), *texts)
 

@@ -35,6 +35,7 @@ class GraphPass(CustomGraphModulePass):
                     _pass_host_scalars_by_value(node)
                     _flatten_arg_reduction(node)
                     _recover_gelu(node)
+                    _agree_with_meta_strides(node)
 
     def uuid(self) -> str:
         """Inductor adds this to the key of each graph in its cache."""
@@ -106,8 +107,30 @@ def _flatten_arg_reduction(node: fx.Node) -> None:
     node.replace_input_with(source, flat)
 
 
+def _agree_with_meta_strides(node: fx.Node) -> None:
+    """These ops keep channels-last, as on the CPU, though their meta functions say contiguous."""
+    op: Any = node.target
+    if not (is_aten(op) and _device_of(node.meta.get("val"))):
+        return
+    name = op.overloadpacket.__name__
+    is_unbatched_pool = "_pool3d" in name and op in EAGER_OPS and _rank(node.args[0]) == 4
+    if is_unbatched_pool or name in ("replication_pad2d_backward", "replication_pad3d_backward"):
+
+        @as_lowering
+        def on_contiguous(*args: Any, **kwargs: Any) -> Any:
+            dense = ir.ExternKernel.require_contiguous_strides
+            args = tuple(dense(x) if isinstance(x, ir.IRNode) else x for x in args)
+            return lowering.fallback_handler(op, add_to_fallback_set=False)(*args, **kwargs)
+
+        node.target = on_contiguous
+
+
+def _rank(node: Any) -> int:
+    return int(node.meta["val"].dim())
+
+
 def _recover_gelu(node: fx.Node) -> None:
-    """GELU has been decomposed into erf(x / sqrt(2)) + 1. Our formula for that is twice as fast."""
+    """GELU has been decomposed into erf(x / sqrt(2)) + 1. Our formula for that is faster."""
 
     def operand(result: Any, op: Any, *constants: float) -> Any:
         matches = isinstance(result, fx.Node) and result.target is op and not result.kwargs

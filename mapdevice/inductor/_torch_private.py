@@ -118,6 +118,13 @@ def apply_patches() -> None:
     )
     answer(lowering, "_pad_as_cat", _is_about_ours, None)
 
+    # The decomposition of a complex sum gives a CPU scalar a dimension, and then cannot add it.
+    def mixes_devices(*operands: Any, **options: Any) -> bool:
+        return {_is_ours(x) for x in operands if isinstance(x, torch.Tensor)} == {True, False}
+
+    table, add = decomposition.decompositions, torch.ops.aten.add.Tensor
+    table[add] = answering(table[add], mixes_devices, NotImplemented)
+
     # Our convolutions are no faster in channels-last, so converting each weight would be a loss.
     def has_our_tensors(module: Any, **options: Any) -> bool:
         is_forced = config.force_layout_optimization
@@ -133,7 +140,7 @@ def adjust_tiling(adjust: Callable[..., Any]) -> None:
 
     def adjusted(chooser: Any, functions: Any, sizes: Any) -> Any:
         factors, levels, _ = choose(chooser, functions, sizes)
-        factors = adjust(cpp._get_loop_body(functions), sizes, factors, levels)
+        factors, levels = adjust(cpp._get_loop_body(functions), sizes, factors, levels)
         # Without the statistics, each loop's tail is vectorised too, and shares its accumulators.
         return factors, levels, cpp.KernelOpStats()
 

@@ -59,6 +59,14 @@ def test_reductions_are_right_and_the_same_for_any_thread_count(shape, dim, set_
     torch.testing.assert_close(results[1:], [results[0]] * 2, rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int8, torch.int16], ids=str)
+def test_reductions_of_narrow_integers(dtype):
+    def function(x):
+        return x.amin(1), x.argmin(1), (-x).amax(1), x.min(), x.sum(1, dtype=dtype), x.amin(0)
+
+    check_compiled(function, torch.randint(50, 90, (40, 531), dtype=dtype))
+
+
 def test_long_sums_stay_accurate():
     def sums(x):
         return x.sum(), x.view(-1, 8).sum(0), x.view(128, -1).sum(1)

@@ -12,6 +12,7 @@ WITH_HOST_SCALARS = {
     "an element": lambda x, s: torch.where(x > s[2], s[1], x) - s[2],
     "copied and filled": lambda x, s: (x.clone().copy_(s[1]), x.masked_fill(x > 0, s[2])),
     "a constant": lambda x, s: torch.tensor(1.5) + x,
+    "complex": lambda x, s: torch.complex(x, x) + torch.complex(s[0], s[1]),
     "foreach": lambda x, s: torch._foreach_mul([s[0], x], [x, s[1]]),
 }
 

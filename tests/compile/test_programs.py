@@ -51,6 +51,19 @@ def test_a_convolutional_network_trains(layout, dynamic):
     assert_same(list(model.buffers()), list(reference.buffers()))
 
 
+def test_eager_kernels_that_keep_channels_last_unlike_their_meta_functions():
+    def function(image, volume):
+        padded = F.pad(image, (1, 1, 2, 0), "replicate"), F.pad(volume[None], (1,) * 6, "replicate")
+        return *padded, F.max_pool3d(volume, 2) + 1, F.avg_pool3d(volume, 2) + 1
+
+    image, volume = sample(2, 5, 4, 3).movedim(-1, 1), sample(6, 8, 8, 4).movedim(-1, 0)
+    check_compiled(function, image.requires_grad_(), volume.requires_grad_())
+
+
+def test_nonzero_static_has_the_strides_that_compiled_code_expects():
+    check_compiled(lambda x: torch.nonzero_static(x > 0, size=9) + 1, sample(3, 4, 2))
+
+
 def test_a_transformer_trains_on_changing_shapes():
     reference = GPT(width=32, depth=1)
     model = copy.deepcopy(reference).to("mapdev")
