@@ -35,7 +35,7 @@ _PRELUDE = "fused/prelude.h"
 # Enough to outweigh the headers, and little enough that a model's libraries are built in parallel.
 _SOURCE_PER_LIBRARY = 40_000
 # The arithmetic flags are the eager kernels'. The loops are vectorised already, and GCC's own
-# vectoriser has miscompiled those of at::vec.
+# vectoriser is off, as in Inductor's flags for the CPU.
 _FLAGS = (
     "-std=c++20 -O3 -DNDEBUG -fPIC -fvisibility=hidden -w -fwrapv -fno-strict-aliasing "
     "-ffp-contract=off -fno-trapping-math -fno-tree-vectorize"

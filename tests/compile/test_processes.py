@@ -21,7 +21,7 @@ def test_a_second_process_runs_no_compiler_unless_the_instruction_set_differs(tm
     shown = run_python(PROGRAM, **settings).stderr
     assert re.search(r"static void mapdev_fused_mul_sum_0\(", shown)
 
-    # The compiler keeps its name, which is part of Inductor's key, but no longer works.
+    # A compiler that always fails, under the same name, since the name is part of Inductor's key.
     compiler = tmp_path / "bin" / torch._inductor.config.cpp.cxx[-1].rpartition("/")[2]
     compiler.parent.mkdir()
     compiler.symlink_to(shutil.which("false"))
