@@ -162,7 +162,7 @@ def _plain_body(op: Op) -> list[str]:
         result = (op.entry.result or "promoted").title()
         out = given[0] if given else "at::Tensor()"
         return [
-            f"const auto iter = pointwise_iterator(Result::{result}, {out}, {{{inputs}}});",
+            f"const PointwiseIterator iter(Result::{result}, {out}, {{{inputs}}});",
             *_dtype_check(op, "iter"),
             _launch_functor(op, "iter"),
             *_return(given or ["iter.output()"]),

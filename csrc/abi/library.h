@@ -16,6 +16,8 @@ struct Services {
   void (*parallel_for)(int64_t chunks, ChunkFunction function, void* context);
   // How many threads a parallel_for from this thread may use: 1 inside another.
   int (*parallel_width)();
+  // Of one core. Like the width, it may steer how work is cut up, but must change no result.
+  int64_t l2_cache_bytes;
 };
 
 // The one symbol that a kernel library exports.

@@ -16,7 +16,8 @@ std::string library_for(const std::string& isa) {
 
 std::span<const Kernel> open_library(const std::string& path) {
   void* open = os::load_symbol(path, kOpenLibrarySymbol);
-  return reinterpret_cast<OpenLibrary>(open)(Services{parallel_for, parallel_width});
+  return reinterpret_cast<OpenLibrary>(open)(
+      Services{parallel_for, parallel_width, static_cast<int64_t>(os::l2_cache_bytes())});
 }
 
 const Kernel* kernel_named(std::string_view name, std::span<const Kernel> kernels) {

@@ -76,6 +76,12 @@ size_t usable_memory() {
   return std::min(physical, control_group_limit());
 }
 
+size_t l2_cache_bytes() {
+  const auto kibibytes = read_number("/sys/devices/system/cpu/cpu0/cache/index2/size");
+  // A larger one is shared by several cores.
+  return std::clamp<size_t>(kibibytes.value_or(512), 256, 2048) * 1024;
+}
+
 std::optional<size_t> address_space_left() {
   rlimit limit{};
   if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return std::nullopt;

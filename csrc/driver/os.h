@@ -15,6 +15,8 @@ void decommit(std::byte* start, size_t bytes);
 
 // Physical memory, or the limit of the process's control group if that is lower.
 size_t usable_memory();
+// What one core can count on.
+size_t l2_cache_bytes();
 // What is left under `ulimit -v`, or nothing if there is no such limit.
 std::optional<size_t> address_space_left();
 

@@ -35,6 +35,14 @@ void Record::assign(const Launch& launch) {
   launch_.args = keep(launch.args.data(), launch.args.size());
 }
 
+void Record::prefetch() {
+  constexpr size_t kUsualWords = 32, kWordsInLine = 4;
+  __builtin_prefetch(&launch_, 1);
+  for (size_t i = 0; i < std::min(buffer_.size(), kUsualWords); i += kWordsInLine) {
+    __builtin_prefetch(&buffer_[i], 1);
+  }
+}
+
 void Record::trim() {
   constexpr size_t kKeptBytes = 8192;
   if (buffer_.size() * sizeof(Word) > kKeptBytes) std::vector<Word>().swap(buffer_);

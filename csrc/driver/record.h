@@ -13,6 +13,9 @@ class Record {
   // warm queue allocates nothing.
   void assign(const Launch& launch);
 
+  // Takes its memory back from the worker's cache, while the host prepares the next launch.
+  void prefetch();
+
   const Launch& launch() const { return launch_; }
 
   // Gives back a buffer that one unusually large launch grew.

@@ -34,16 +34,21 @@ Mark Stream::enqueue(Fill fill) {
     std::thread(&Stream::work, this).detach();
     ring_ = std::move(ring);
   }
-  while (submitted_.value() - completed_.value() >= kCapacity) {
+  // Reading the worker's counter is a cache miss, so it waits until the ring seems full.
+  while (submitted_.value() - seen_completed_ >= kCapacity &&
+         submitted_.value() - (seen_completed_ = completed_.value()) >= kCapacity) {
     // Wait for room for many commands, or the host would wake up for each one.
     const uint64_t roomy = submitted_.value() - kCapacity * 3 / 4;
     lock.unlock();
     host_wait(completed_, roomy);
     lock.lock();
   }
-  fill(ring_[submitted_.value() % kCapacity]);
+  const uint64_t position = submitted_.value();
+  fill(ring_[position % kCapacity]);
   submitted_.increment();
-  return mark();
+  if (position + 1 - seen_completed_ < kCapacity)
+    ring_[(position + 1) % kCapacity].record.prefetch();
+  return {this, position + 1};
 }
 
 void Stream::launch(const Launch& launch) {

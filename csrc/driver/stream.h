@@ -80,6 +80,7 @@ class Stream {
 
   std::mutex enqueue_mutex_;
   std::vector<Command> ring_;  // Empty until the worker starts.
+  uint64_t seen_completed_ = 0;
   Counter submitted_, completed_;
 
   std::mutex failure_mutex_;

@@ -23,7 +23,7 @@ size_t round_up(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * 
 
 const Stat& total(const StatArray& stats) { return stats[size_t(StatType::AGGREGATE)]; }
 
-void adjust(StatArray& stats, const Block& block, int64_t change) {
+inline void adjust(StatArray& stats, const Block& block, int64_t change) {
   for (const StatType type :
        {StatType::AGGREGATE, block.small ? StatType::SMALL_POOL : StatType::LARGE_POOL}) {
     Stat& stat = stats[size_t(type)];
@@ -32,7 +32,7 @@ void adjust(StatArray& stats, const Block& block, int64_t change) {
 }
 
 // Most statistics come as a number of blocks and their bytes.
-void count(StatArray& blocks, StatArray& bytes, const Block& block, int sign) {
+inline void count(StatArray& blocks, StatArray& bytes, const Block& block, int sign) {
   adjust(blocks, block, sign);
   adjust(bytes, block, sign * static_cast<int64_t>(block.size));
 }

@@ -166,6 +166,14 @@ def test_gelu_is_accurate_over_its_whole_range(approximate):
     assert_same(evaluate(x.to("mapdev")), exact, rtol=5e-7, atol=6e-7)
 
 
+def test_log_is_within_one_unit_over_all_exponents():
+    every_1009th = torch.arange(1, 0x7F800000, 1009, dtype=torch.int32).view(torch.float32)
+    x = torch.cat([every_1009th, torch.linspace(0.5, 2, 100_001)])
+    actual, exact = x.to("mapdev").log().cpu(), x.double().log()
+    unit = exact.float().abs().nextafter(torch.tensor(INF)) - exact.float().abs()
+    assert ((actual - exact).abs() <= unit).all()
+
+
 @dtypes(WIDE)
 def test_erfinv_is_accurate_near_zero_and_one(dtype):
     powers = torch.logspace(-1, math.log2(torch.finfo(dtype).eps), 50, base=2, dtype=dtype)

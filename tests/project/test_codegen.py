@@ -80,7 +80,7 @@ def test_an_unstructured_pointwise_op_gets_an_iterator(generate):
         """\
 at::Tensor wrap_isnan(const at::Tensor & self) {
   const runtime::OpScope scope("aten::isnan", device_among(self));
-  const auto iter = pointwise_iterator(Result::Bool, at::Tensor(), {self});
+  const PointwiseIterator iter(Result::Bool, at::Tensor(), {self});
   launch_pointwise<struct Less>(iter, {});
   return iter.output();
 }""",

@@ -1,9 +1,11 @@
 // Convolution as matrix products, one for each group and band of output pixels. The bands depend on
-// the shapes alone, so the sums do too.
+// the shapes alone, so the sums do too. Most windows of 3 x 3 go to winograd.h instead.
 #include "kernels/conv/convolution.h"
 
+#include "kernels/conv/direct.h"
 #include "kernels/conv/filters.h"
 #include "kernels/conv/patches.h"
+#include "kernels/conv/winograd.h"
 #include "kernels/engine/parallel.h"
 #include "kernels/gemm/multiply.h"
 
@@ -17,9 +19,9 @@ constexpr int64_t kBandElements = 48 * 1024, kNarrowestBand = 192, kWidestBand =
 constexpr int64_t kGradientBlock = 256;
 
 // Cuts each of `runs` consecutive runs into bands of about `target`, in whole microkernel panels.
-class Bands {
+class Stretches {
  public:
-  Bands(int64_t runs, int64_t run, int64_t target)
+  Stretches(int64_t runs, int64_t run, int64_t target)
       : run_(run),
         length_(round_up(ceil_div(run, ceil_div(run, target)), 32)),
         per_run_(ceil_div(run, length_)),
@@ -27,10 +29,10 @@ class Bands {
 
   // Bands of pixels. One that stays within an image's planes needs no copy to be a matrix, but
   // small planes would leave much of the last panel empty.
-  static Bands of_pixels(const Image& image, bool channels_last, int64_t target) {
+  static Stretches of_pixels(const Image& image, bool channels_last, int64_t target) {
     const int64_t plane = volume(image.size);
-    return channels_last || plane < 128 ? Bands(1, image.pixels(), target)
-                                        : Bands(image.batch, plane, target);
+    return channels_last || plane < 128 ? Stretches(1, image.pixels(), target)
+                                        : Stretches(image.batch, plane, target);
   }
 
   int64_t count() const { return count_; }
@@ -44,19 +46,20 @@ class Bands {
   int64_t run_, length_, per_run_, count_;
 };
 
-// Gives each task to one thread or, if that would leave many idle, all threads to each task.
-template <class Body>
-void for_each_product(int64_t tasks, int64_t multiply_adds, Body body) {
-  const int64_t work = multiply_adds / kMultiplyAddsPerOperation;
-  const bool share_each = 5 * tasks < 4 * round_up(tasks, parallel_width()) && work > 8 * kGrain;
-  parallel_for(tasks, share_each ? tasks : grain_for(work), [&](int64_t begin, int64_t end) {
-    for (int64_t task = begin; task < end; ++task) body(task);
-  });
-}
-
 Image group_of(const Image& image, int64_t group, int64_t groups) {
   const int64_t channels = image.channels / groups;
   return image.select({group * channels, (group + 1) * channels});
+}
+
+// Whether Winograd's method suits, and `body(group, its output, its input)` succeeded for each.
+template <class Body>
+bool try_winograd(const Convolution& args, const Image& output, const Image& input, int64_t groups,
+                  Body body) {
+  if (!winograd::suits(args, group_of(output, 0, groups), group_of(input, 0, groups))) return false;
+  for (int64_t group = 0; group < groups; ++group) {
+    if (!body(group, group_of(output, group, groups), group_of(input, group, groups))) return false;
+  }
+  return true;
 }
 
 // The sum over the pixels is cut into shares, so that small filters give work to many threads too.
@@ -65,8 +68,8 @@ void sum_over_pixels(const Convolution& args, const Operand& gradient, const Ima
                      const Image& input) {
   constexpr int64_t kEnoughTasks = 64, kBandsInShare = 4;
   const int64_t groups = gradient.size(0), height = gradient.size(1), width = gradient.size(2);
-  const Bands bands = Bands::of_pixels(output, args.channels_last, kGradientBlock);
-  const Bands strips(1, width, kGradientBlock);
+  const Stretches bands = Stretches::of_pixels(output, args.channels_last, kGradientBlock);
+  const Stretches strips(1, width, kGradientBlock);
   const int64_t blocks = groups * strips.count();
   const int64_t shares =
       std::clamp<int64_t>(bands.count() / kBandsInShare, 1, ceil_div(kEnoughTasks, blocks));
@@ -104,10 +107,23 @@ void run(const Convolution& args, Operands operands) {
   const int dims = operands[0].ndim - 2;
   const Image output(operands[0], dims), input(operands[1], dims);
   const int64_t groups = filters.size(0), height = filters.size(1), width = filters.size(2);
+  const auto by_tiles = [&](int64_t group, const Image& results, const Image& pixels) {
+    return winograd::convolve(args, results, pixels, filters_of(filters, group),
+                              bias_of(bias, {group * height, (group + 1) * height}, 1));
+  };
+  if (try_winograd(args, output, input, groups, by_tiles)) return;
+  if (direct::suits(args, group_of(output, 0, groups), group_of(input, 0, groups))) {
+    return for_each_product(groups, output.pixels() * height * width, [&](int64_t group) {
+      direct::convolve(args, group_of(output, group, groups), group_of(input, group, groups),
+                       filters_of(filters, group),
+                       bias_of(bias, {group * height, (group + 1) * height}, 1));
+    });
+  }
+
   const int64_t target = Patches(input, args, output.size).is_pointwise()
                              ? kWidestBand
                              : std::clamp(kBandElements / width, kNarrowestBand, kWidestBand);
-  const Bands bands = Bands::of_pixels(output, args.channels_last, target);
+  const Stretches bands = Stretches::of_pixels(output, args.channels_last, target);
 
   for_each_product(groups * bands.count(), bands.length() * height * width, [&](int64_t task) {
     const int64_t group = task % groups;
@@ -124,10 +140,15 @@ void run(const Convolution& args, Operands operands) {
 }
 
 void run(const FilterGradient& args, Operands operands) {
+  const Operand& gradient = operands[0];
   const int dims = operands[1].ndim - 2;
-  dispatch_floating(operands[0].dtype, [&]<class T> {
-    sum_over_pixels<T>(args, operands[0], Image(operands[1], dims), Image(operands[2], dims));
-  });
+  const Image output(operands[1], dims), input(operands[2], dims);
+  const auto by_tiles = [&](int64_t group, const Image& upstream, const Image& pixels) {
+    return winograd::differentiate_filters(args, filters_of(gradient, group), upstream, pixels);
+  };
+  if (try_winograd(args, output, input, gradient.size(0), by_tiles)) return;
+  dispatch_floating(gradient.dtype,
+                    [&]<class T> { sum_over_pixels<T>(args, gradient, output, input); });
 }
 
 }  // namespace mapdev::kernels

@@ -20,6 +20,85 @@ struct TapTable {
 };
 
 template <class T>
+struct PieceFilter {
+  using V = Vec<T>;
+
+  const Piece& piece;
+  const Axes& axes;
+  TapTable table;
+  const T *weights, *source;
+  Extent source_strides;
+  T* target;
+  Extent target_strides;
+
+  // Neighbours in a row share their weights, except where a window reaches the padding.
+  [[gnu::flatten]] void apply(const Slide& across) const {
+    constexpr int kTogether = 4;
+    const auto& [deep, down, columns] = piece.target;
+    const auto is_whole = [&](int64_t x) { return axes[2].spans[x].count == across.taps; };
+    for (int64_t z = deep.begin; z < deep.end; ++z) {
+      for (int64_t y = down.begin; y < down.end; ++y) {
+        for (int64_t x = columns.begin; x < columns.end;) {
+          if (x + kTogether <= columns.end && is_whole(x) && is_whole(x + kTogether - 1)) {
+            sum<kTogether, 2>({z, y, x}, 0, across.stride * source_strides[2]);
+            x += kTogether;
+          } else {
+            sum<1, 4>({z, y, x++}, 0, 0);
+          }
+        }
+      }
+    }
+  }
+
+  // `Count` pixels, whose windows are `step` apart, for all channels from `channel` on.
+  template <int Count, int Registers>
+  void sum(const Extent& pixel, int64_t channel, int64_t step) const {
+    const struct {
+      Span d, h, w;
+      int64_t channel = 0;
+    } site{axes[0].spans[pixel[0]], axes[1].spans[pixel[1]], axes[2].spans[pixel[2]]};
+    const T* corner = source;
+    T* result = target;
+    for (int axis = 0; axis < kAxes; ++axis) {
+      const int64_t first = axes[axis].spans[pixel[axis]].first;
+      corner += (first - piece.source[axis].begin) * source_strides[axis];
+      result += (pixel[axis] - piece.target[axis].begin) * target_strides[axis];
+    }
+    const int64_t tap_step = axes[2].step * source_strides[2], pitch = table.pitch;
+
+    for (; channel + Registers * V::kLanes <= piece.pitch; channel += Registers * V::kLanes) {
+      V sums[Count * Registers];
+      const auto for_each_sum = [&](auto body) {
+#pragma GCC unroll 8
+        for (int n = 0; n < Count * Registers; ++n) {
+          body(sums[n], n / Registers, n % Registers * V::kLanes);
+        }
+      };
+      const T* const bias = weights + table.size() + channel;
+      for_each_sum([&](V& sum, int, int lane) { sum = V::load(bias + lane); });
+      for (int64_t i = 0; i < site.d.count; ++i) {
+        for (int64_t j = 0; j < site.h.count; ++j) {
+          const T* x = corner + i * axes[0].step * source_strides[0] +
+                       j * axes[1].step * source_strides[1] + channel;
+          const T* weight = weights + table.offset(site, i, j, 0) + channel;
+          for (int64_t k = 0; k < site.w.count; ++k, x += tap_step, weight += pitch) {
+            for_each_sum([&](V& sum, int n, int lane) {
+              sum = fma(V::load(x + n * step + lane), V::load(weight + lane), sum);
+            });
+          }
+        }
+      }
+      const int64_t stride = target_strides[2];
+      for_each_sum(
+          [&](V sum, int n, int lane) { sum.store(result + n * stride + channel + lane); });
+    }
+    if constexpr (Registers > 1) {
+      if (channel < piece.pitch) sum<Count, Registers / 2>(pixel, channel, step);
+    }
+  }
+};
+
+template <class T>
 void convolve_depthwise(const Window& window, const Image& output, const Image& input,
                         const Operand& filters, const Operand& bias) {
   using V = Vec<T>;
@@ -35,22 +114,13 @@ void convolve_depthwise(const Window& window, const Image& output, const Image& 
 
   const Axes axes = sliding_axes(window, input, output);
   for_each_piece<T>(input, output, axes, [&](const Piece& piece) {
+    const Pixels<T> source = pixels_of<T>(input, piece, piece.source);
     const Pixels<T> target = pixels_of<T>(output, piece, piece.target);
-    T* const results = target.data();
-    const Extent strides = target.strides();
-    const T *const own = weights + piece.channels.begin, *const initial = own + table.size();
-    for_each_site<T>(piece, axes, input, [=]<class Site>(const Site& site) {
-      V sums[Site::kRegisters];
-      site.for_each_register(
-          [&](int r, int lane) { sums[r] = V::load(initial + site.channel + lane); });
-      site.for_each_tap([&](const T* x, int64_t i, int64_t j, int64_t k) {
-        const T* weight = own + table.offset(site, i, j, k);
-        site.for_each_register([&](int r, int lane) {
-          sums[r] = fma(V::load(x + lane), V::load(weight + lane), sums[r]);
-        });
-      });
-      site.store(sums, results, strides);
-    });
+    const PieceFilter<T> filter{piece,         axes,
+                                table,         weights + piece.channels.begin,
+                                source.load(), source.strides(),
+                                target.data(), target.strides()};
+    filter.apply(window[2]);
     target.store();
   });
 }

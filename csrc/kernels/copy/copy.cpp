@@ -33,7 +33,10 @@ void copy_rows(const Operand& target, const Operand& source, const Order& order)
     Tile<ComplexDouble> staging;
     while (begin < end) {
       int64_t count = std::min(end - begin, to.row_length() - begin % to.row_length());
-      if (to.row_stride() == 1 && to.row_length() >= 16) {
+      if (from.row_stride() == 1 && from.row_length() > to.row_length()) {
+        count = std::min(end - begin, from.row_length() - begin % from.row_length());
+        to.scatter(begin, count, from.address(begin));
+      } else if (to.row_stride() == 1 && to.row_length() >= 64) {
         from.gather(begin, count, to.address(begin));
       } else {
         count = std::min(end - begin, kTile);

@@ -2,8 +2,10 @@
 // compiler's vector extension cannot spell. Every other kernel file is generic in vector width.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <cstring>
 
 #if defined(MAPDEV_AVX512) || defined(MAPDEV_AVX2)
 #include <immintrin.h>
@@ -37,6 +39,7 @@ struct RegisterOf {
 
 using Floats = RegisterOf<float>::Type;
 using Doubles = RegisterOf<double>::Type;
+using Ints = RegisterOf<int32_t>::Type;
 using Words = RegisterOf<uint64_t>::Type;
 
 // The portable reference, lane by lane. The overloads below take precedence where they exist.
@@ -74,7 +77,41 @@ R round(R x) {
   return each_lane(x, [](auto lane) { return std::nearbyint(lane); });
 }
 
+// The first `count` lanes from memory, and the others from `rest`.
+template <class T, class R>
+R load_first(const T* source, int64_t count, R rest) {
+  constexpr int kLanes = sizeof(R) / sizeof(T);
+  T lanes[kLanes];
+  for (int lane = 0; lane < kLanes; ++lane) lanes[lane] = lane < count ? source[lane] : rest[lane];
+  std::memcpy(&rest, lanes, sizeof rest);
+  return rest;
+}
+
+#ifndef MAPDEV_AVX2
+using Shorts [[gnu::vector_size(kBytes / 2)]] = uint16_t;
+
+// A bfloat16 is the upper half of a float.
+inline Floats load_bfloats(const void* source) {
+  Shorts halves;
+  std::memcpy(&halves, source, sizeof halves);
+  return Floats(__builtin_convertvector(halves, Ints) << 16);
+}
+
+inline void store_upper_halves(void* target, Ints first, Ints second) {
+  const Shorts halves[] = {__builtin_convertvector(first >> 16, Shorts),
+                           __builtin_convertvector(second >> 16, Shorts)};
+  std::memcpy(target, halves, sizeof halves);
+}
+#endif
+
 #if defined(MAPDEV_AVX512)
+
+inline Floats load_first(const float* source, int64_t count, Floats rest) {
+  return _mm512_mask_loadu_ps(rest, (1 << std::max<int64_t>(count, 0)) - 1, source);
+}
+inline Doubles load_first(const double* source, int64_t count, Doubles rest) {
+  return _mm512_mask_loadu_pd(rest, (1 << std::max<int64_t>(count, 0)) - 1, source);
+}
 
 inline Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
 inline Doubles fma(Doubles a, Doubles b, Doubles c) { return _mm512_fmadd_pd(a, b, c); }
@@ -97,6 +134,24 @@ inline void store_halves(void* target, Floats x) {
 }
 
 #elif defined(MAPDEV_AVX2)
+
+inline Floats load_first(const float* source, int64_t count, Floats rest) {
+  const Ints wanted = Ints{0, 1, 2, 3, 4, 5, 6, 7} < static_cast<int32_t>(count);
+  return wanted ? _mm256_maskload_ps(source, __m256i(wanted)) : rest;
+}
+inline Doubles load_first(const double* source, int64_t count, Doubles rest) {
+  const __m256i wanted = __m256i{0, 1, 2, 3} < count;
+  return wanted ? _mm256_maskload_pd(source, wanted) : rest;
+}
+
+inline Floats load_bfloats(const void* source) {
+  return Floats(Ints(_mm256_cvtepu16_epi32(_mm_loadu_si128(static_cast<const __m128i*>(source))))
+                << 16);
+}
+inline void store_upper_halves(void* target, Ints first, Ints second) {
+  const __m256i packed = _mm256_packs_epi32(__m256i(first >> 16), __m256i(second >> 16));
+  _mm256_storeu_si256(static_cast<__m256i*>(target), _mm256_permute4x64_epi64(packed, 0b11011000));
+}
 
 inline Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 inline Doubles fma(Doubles a, Doubles b, Doubles c) { return _mm256_fmadd_pd(a, b, c); }

@@ -1,4 +1,4 @@
-// <cmath> for Vec. The three functions that models spend their time in (exp, tanh and erf in
+// <cmath> for Vec. The functions that models spend their time in (exp, log, tanh and erf in
 // float) are inline polynomials. The rest come from SLEEF, which the torch wheel exports, or from
 // the C library in the generic build.
 #pragma once
@@ -127,13 +127,13 @@ V polynomial(V x, First first, Rest... rest) {
 
 namespace accurate {
 MAPDEV_UNARY(exp, u10)
+MAPDEV_UNARY(log, u10)
 MAPDEV_UNARY(tanh, u10)
 MAPDEV_UNARY(erf, u10)
 }  // namespace accurate
 
 MAPDEV_UNARY(exp2, u10)
 MAPDEV_UNARY(expm1, u10)
-MAPDEV_UNARY(log, u10)
 MAPDEV_UNARY(log2, u10)
 MAPDEV_UNARY(log10, u10)
 MAPDEV_UNARY(log1p, u10)
@@ -158,6 +158,11 @@ MAPDEV_BINARY(hypot, u05)
 template <class T>
 Vec<T> exp(Vec<T> x) {
   return accurate::exp(x);
+}
+
+template <class T>
+Vec<T> log(Vec<T> x) {
+  return accurate::log(x);
 }
 
 template <class T>
@@ -212,6 +217,24 @@ inline Vec<float> power_of_two(Vec<int32_t> biased) {
 }
 
 inline Vec<double> exp_of_negative(Vec<double> x) { return exp(x); }
+
+// log(x) = n ln(2) + log(1 + f), with n whole and 1 + f within a factor of sqrt(2) from 1.
+[[gnu::always_inline]] inline Vec<float> log(Vec<float> x) {
+  using V = Vec<float>;
+  constexpr int32_t kRootHalf = std::bit_cast<int32_t>(0.70710678f);
+  const auto bits = std::bit_cast<Vec<int32_t>>(x), exponent = (bits - kRootHalf) >> 23;
+  const V n = __builtin_convertvector(exponent.native, V::Native);
+  const V f = std::bit_cast<V>(bits - (exponent << 23)) - 1;
+  const V series =
+      polynomial(f, -7.634496528e-2f, 1.276157704e-1f, -1.316018240e-1f, 1.420175800e-1f,
+                 -1.662335734e-1f, 2.000122688e-1f, -2.500082103e-1f, 3.333333171e-1f, -0.5f);
+  const V result = fma(n, 0.693359375f, f + fma(n, -2.12194440e-4f, f * f * series));
+  const Mask<float> is_plain = (x >= std::numeric_limits<float>::min()) & (x < kInfinity<float>);
+  if (any(!is_plain)) [[unlikely]] {
+    return where(is_plain, result, accurate::log(x));
+  }
+  return result;
+}
 
 [[gnu::always_inline]] inline Vec<float> tanh(Vec<float> x) {
   using V = Vec<float>;

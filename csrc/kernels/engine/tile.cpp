@@ -1,6 +1,8 @@
 #include "kernels/engine/tile.h"
 
-#include "kernels/engine/vec.h"
+#include <utility>
+
+#include "kernels/engine/widen.h"
 
 namespace mapdev::kernels {
 namespace {
@@ -47,32 +49,54 @@ void convert(To* __restrict target, const bool* __restrict source, int64_t count
   for (int64_t i = 0; i < count; ++i) target[i] = To(bytes[i] != 0);
 }
 
-void convert(BFloat16* __restrict target, const float* __restrict source, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) {
-    const auto bits = std::bit_cast<uint32_t>(source[i]);
-    const uint32_t nearest_even = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16;
-    target[i].x = source[i] == source[i] ? nearest_even : 0x7FC0;
-  }
-}
+using V = Vec<float>;
 
-#ifdef MAPDEV_HALF_INSTRUCTIONS
-constexpr int kLanes = Vec<float>::kLanes;
-
-void convert(float* target, const Half* source, int64_t count) {
+template <class Narrow>
+  requires std::same_as<Narrow, Half> || std::same_as<Narrow, BFloat16>
+void convert(float* target, const Narrow* source, int64_t count) {
   int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes)
-    Vec<float>(isa::load_halves(source + i)).store(target + i);
+#pragma GCC unroll 4
+  for (; i + V::kLanes <= count; i += V::kLanes) load_widened(source + i).store(target + i);
   for (; i < count; ++i) target[i] = source[i];
 }
 
-void convert(Half* target, const float* source, int64_t count) {
+inline void convert(BFloat16* target, const float* source, int64_t count) {
+  // The bfloat16 in the upper half of each lane.
+  const auto nearest_even = [](V x) {
+    const auto bits = std::bit_cast<Vec<int32_t>>(x);
+    return where(Mask<int32_t>{(x == x).native}, bits + 0x7FFF + (bits >> 16 & 1), 0x7FC00000);
+  };
   int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) {
-    isa::store_halves(target + i, Vec<float>::load(source + i).native);
+  for (; i + 2 * V::kLanes <= count; i += 2 * V::kLanes) {
+    isa::store_upper_halves(target + i, nearest_even(V::load(source + i)).native,
+                            nearest_even(V::load(source + i + V::kLanes)).native);
+  }
+  for (; i < count; ++i) target[i] = source[i];
+}
+
+#ifdef MAPDEV_HALF_INSTRUCTIONS
+inline void convert(Half* target, const float* source, int64_t count) {
+  int64_t i = 0;
+  for (; i + V::kLanes <= count; i += V::kLanes) {
+    isa::store_halves(target + i, V::load(source + i).native);
   }
   for (; i < count; ++i) target[i] = source[i];
 }
 #endif
+
+template <class To, class From>
+void convert_runs(To* target, int64_t target_stride, const From* source, int64_t source_stride,
+                  int64_t runs, int64_t count) {
+  if (target_stride == count && source_stride == count) count *= std::exchange(runs, 1);
+  for (int64_t run = 0; run < runs; ++run, target += target_stride, source += source_stride) {
+    if constexpr (std::same_as<To, From>) {
+      for_each_vec<To>(
+          count, [&](int64_t i, auto n) { Vec<To>::load(source + i, n).store(target + i, n); });
+    } else {
+      convert(target, source, count);
+    }
+  }
+}
 
 // Strided elements are packed here before a cast, or unpacked from here after one.
 using Staging = Tile<ComplexDouble>;
@@ -110,6 +134,22 @@ void store(void* target, DType dtype, int64_t stride, int64_t count, const T* ti
 }
 
 template <class T>
+void load_runs(const void* source, DType dtype, Runs runs, T* tile) {
+  dispatch_stored(dtype, [&]<class Stored> {
+    convert_runs(tile, runs.tile_stride, static_cast<const Stored*>(source), runs.memory_stride,
+                 runs.runs, runs.count);
+  });
+}
+
+template <class T>
+void store_runs(void* target, DType dtype, Runs runs, const T* tile) {
+  dispatch_stored(dtype, [&]<class Stored> {
+    convert_runs(static_cast<Stored*>(target), runs.memory_stride, tile, runs.tile_stride,
+                 runs.runs, runs.count);
+  });
+}
+
+template <class T>
 void round_to(DType dtype, int64_t count, T* tile) {
   if (dtype == kDType<T>) return;
   Staging staging;
@@ -123,6 +163,8 @@ void round_to(DType dtype, int64_t count, T* tile) {
 #define INSTANTIATE(T)                                           \
   template void load(const void*, DType, int64_t, int64_t, T*);  \
   template void store(void*, DType, int64_t, int64_t, const T*); \
+  template void load_runs(const void*, DType, Runs, T*);         \
+  template void store_runs(void*, DType, Runs, const T*);        \
   template void round_to(DType, int64_t, T*);
 MAPDEV_FOR_EACH_COMPUTE_TYPE(INSTANTIATE)
 

@@ -27,6 +27,17 @@ void load(const void* source, DType dtype, int64_t stride, int64_t count, T* til
 template <class T>
 void store(void* target, DType dtype, int64_t stride, int64_t count, const T* tile);
 
+// `count` contiguous elements, `runs` times over. Strides are from one run to the next.
+struct Runs {
+  int64_t runs, count, memory_stride, tile_stride;
+};
+
+// The same two for many runs, which may be so short that a call for each would take longer.
+template <class T>
+void load_runs(const void* source, DType dtype, Runs runs, T* tile);
+template <class T>
+void store_runs(void* target, DType dtype, Runs runs, const T* tile);
+
 // Rounds each value to what `dtype` can hold.
 template <class T>
 void round_to(DType dtype, int64_t count, T* tile);

@@ -59,9 +59,11 @@ struct Vec {
     if (count >= kLanes) [[likely]] {
       return load(source);
     }
-    T lanes[kLanes];
-    for (int lane = 0; lane < kLanes; ++lane) lanes[lane] = lane < count ? source[lane] : padding;
-    return load(lanes);
+    if constexpr (Complex<T>) {
+      return padding;
+    } else {
+      return isa::load_first(source, count, Vec(padding).native);
+    }
   }
   void store(T* target, int64_t count) const {
     if (count >= kLanes) [[likely]] {

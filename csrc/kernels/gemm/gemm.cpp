@@ -1,20 +1,14 @@
 // Turns batches and groups of matrices into single products.
 #include "kernels/gemm/gemm.h"
 
-#include "kernels/engine/parallel.h"
 #include "kernels/gemm/multiply.h"
 
 namespace mapdev::kernels {
 namespace {
 
-// With products enough for every thread, each runs on one. Otherwise the threads share each.
 template <class ProductAt>
 void multiply_each(int64_t count, int64_t multiply_adds_each, ProductAt product_at) {
-  const int64_t work = multiply_adds_each / kMultiplyAddsPerOperation;
-  const bool share_each = count < 4 * parallel_width() && work > 8 * kGrain;
-  parallel_for(count, share_each ? count : grain_for(work), [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) multiply(product_at(i));
-  });
+  for_each_product(count, multiply_adds_each, [&](int64_t i) { multiply(product_at(i)); });
 }
 
 }  // namespace

@@ -3,11 +3,12 @@
 //
 // A register of narrow weights is taken as 32-bit words, and shifts give one float register for
 // each part of a word. That leaves the weights out of order, so the inputs are put in that order.
+// float16 has an instruction of its own, which keeps the order.
 #include <array>
 
 #include "kernels/engine/parallel.h"
 #include "kernels/engine/scratch.h"
-#include "kernels/engine/vec.h"
+#include "kernels/engine/widen.h"
 #include "kernels/gemm/multiply.h"
 
 namespace mapdev::kernels {
@@ -30,8 +31,10 @@ constexpr int kParts = sizeof(int32_t) / sizeof(Weight);
 }
 
 template <class Weight>
-V widen(Words words, int part) {
-  if constexpr (std::same_as<Weight, int8_t>) {
+V widen(const Words& words, int part) {
+  if constexpr (std::same_as<Weight, Half>) {
+    return load_widened(reinterpret_cast<const Half*>(&words) + part * V::kLanes);
+  } else if constexpr (std::same_as<Weight, int8_t>) {
     return __builtin_convertvector((words << (24 - 8 * part) >> 24).native, V::Native);
   } else if constexpr (std::same_as<Weight, BFloat16>) {
     return std::bit_cast<V>(part == 0 ? words << 16 : words & ~0xFFFF);
@@ -41,17 +44,18 @@ V widen(Words words, int part) {
 }
 
 // Fills rows of `length`, which is whole registers of weights, with zeros after the inputs.
-template <int Parts>
+template <class Weight>
 void arrange_inputs(const Matrix& a, int64_t length, float* arranged) {
-  constexpr int kSpan = Parts * V::kLanes;
+  constexpr int kStep = kParts<Weight>, kSpan = kStep * V::kLanes;
   a.load(arranged, length);
   for (int64_t i = 0; i < a.rows; ++i) {
     std::fill(arranged + i * length + a.columns, arranged + (i + 1) * length, 0);
   }
+  if (std::same_as<Weight, float> || std::same_as<Weight, Half>) return;
   for (float* span = arranged; span < arranged + a.rows * length; span += kSpan) {
     float plain[kSpan];
     std::copy_n(span, kSpan, plain);
-    for (int k = 0; k < kSpan; ++k) span[k % Parts * V::kLanes + k / Parts] = plain[k];
+    for (int k = 0; k < kSpan; ++k) span[k % kStep * V::kLanes + k / kStep] = plain[k];
   }
 }
 
@@ -103,7 +107,7 @@ void stream(const Product& product) {
   // The extra cache line keeps the rows in different sets of the cache.
   const int64_t length = round_up(depth + 16, kParts<Weight> * V::kLanes);
   const Scratch<float> a(rows * length);
-  arrange_inputs<kParts<Weight>>(product.a, length, a);
+  arrange_inputs<Weight>(product.a, length, a);
 
   // A strip of weights stays in the L2 cache for the bands after the first.
   const int64_t width = round_up(ceil_div(64 * 1024, depth * sizeof(Weight)), 4);
@@ -114,7 +118,7 @@ void stream(const Product& product) {
       kByRows[std::min<int64_t>(kMostRows, rows - i) - 1](a + i * length, length, strip.b,
                                                           sums + i * (end - begin));
     }
-    store_sums(strip, sums.data());
+    store_sums(strip, sums.data(), end - begin);
   });
 }
 
@@ -123,12 +127,14 @@ void stream(const Product& product) {
 bool try_multiply_linear(const Product& product) {
   const Matrix &b = product.b, &c = product.c;
   // Short sums spend their time adding up lanes, and very long ones need summing in parts.
-  const bool suits = compute_type(c.dtype) == DType::Float && b.row_stride == 1 && c.rows <= 16 &&
-                     c.columns >= 16 && b.rows >= 256 && b.rows <= 32768;
+  const bool suits = compute_type(c.dtype) == DType::Float && b.row_stride == 1 &&
+                     c.rows <= (b.dtype == DType::Int8 ? 16 : 10) && c.columns >= 16 &&
+                     b.rows >= 256 && b.rows <= 32768;
   if (!suits) return false;
   switch (b.dtype) {
     case DType::Int8: stream<int8_t>(product); return true;
     case DType::BFloat16: stream<BFloat16>(product); return true;
+    case DType::Half: stream<Half>(product); return true;
     case DType::Float: stream<float>(product); return true;
     default: return false;
   }

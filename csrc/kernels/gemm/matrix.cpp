@@ -16,24 +16,18 @@ void conjugate(T* buffer, int64_t stride, int64_t rows, int64_t columns) {
   }
 }
 
-// Casts along the columns, where memory is contiguous, and then transposes in the cache.
-template <class T>
-void load_column_major(const Matrix& matrix, T* buffer, int64_t stride) {
-  if (matrix.dtype == kDType<T>) {
-    return transpose(buffer, stride, matrix.bytes, matrix.column_stride, matrix.columns,
-                     matrix.rows, sizeof(T));
-  }
-  constexpr int64_t kWidth = 4, kHeight = kTile / kWidth;
+// A column-major matrix of another dtype is cast along its columns, where memory is contiguous, and
+// transposed in the cache. Calls `body(address, columns, tile, offset in the buffer)` on parts.
+template <class T, class Body>
+void for_each_tile(const Matrix& matrix, int64_t stride, Body body) {
+  constexpr int64_t kWidth = 8, kHeight = kTile / kWidth;
   Tile<T> tile;
   for (int64_t column = 0; column < matrix.columns; column += kWidth) {
     const int64_t width = std::min(kWidth, matrix.columns - column);
     for (int64_t row = 0; row < matrix.rows; row += kHeight) {
       const int64_t height = std::min(kHeight, matrix.rows - row);
-      for (int64_t j = 0; j < width; ++j) {
-        load(matrix.at(row, column + j), matrix.dtype, 1, height, tile.data() + j * kHeight);
-      }
-      transpose(buffer + row * stride + column, stride, tile.data(), kHeight, width, height,
-                sizeof(T));
+      body(matrix.at(row, column), Runs{width, height, matrix.column_stride, kHeight}, tile.data(),
+           row * stride + column);
     }
   }
 }
@@ -55,12 +49,19 @@ Matrix Matrix::of(const Operand& operand, std::initializer_list<int64_t> index) 
 
 template <class T>
 void Matrix::load(T* buffer, int64_t stride) const {
-  if (row_stride == 1 && column_stride > 1) {
-    load_column_major(*this, buffer, stride);
-  } else {
+  if (column_stride == 1) {
+    load_runs(bytes, dtype, {rows, columns, row_stride, stride}, buffer);
+  } else if (row_stride != 1 || column_stride == 0) {
     for (int64_t row = 0; row < rows; ++row) {
       kernels::load(at(row, 0), dtype, column_stride, columns, buffer + row * stride);
     }
+  } else if (dtype == kDType<T>) {
+    transpose(buffer, stride, bytes, column_stride, columns, rows, sizeof(T));
+  } else {
+    for_each_tile<T>(*this, stride, [&](const void* source, Runs runs, T* tile, int64_t offset) {
+      load_runs(source, dtype, runs, tile);
+      transpose(buffer + offset, stride, tile, runs.tile_stride, runs.runs, runs.count, sizeof(T));
+    });
   }
   if (conj) conjugate(buffer, stride, rows, columns);
 }
@@ -68,8 +69,18 @@ void Matrix::load(T* buffer, int64_t stride) const {
 template <class T>
 void Matrix::store(T* buffer, int64_t stride) const {
   if (conj) conjugate(buffer, stride, rows, columns);
-  for (int64_t row = 0; row < rows; ++row) {
-    kernels::store(at(row, 0), dtype, column_stride, columns, buffer + row * stride);
+  if (column_stride == 1) {
+    store_runs(bytes, dtype, {rows, columns, row_stride, stride}, buffer);
+  } else if (row_stride != 1) {
+    for (int64_t row = 0; row < rows; ++row) {
+      kernels::store(at(row, 0), dtype, column_stride, columns, buffer + row * stride);
+    }
+  } else {
+    // By tiles even without a cast, since whole runs are the cheapest way to write to memory.
+    for_each_tile<T>(*this, stride, [&](void* target, Runs runs, T* tile, int64_t offset) {
+      transpose(tile, runs.tile_stride, buffer + offset, stride, runs.count, runs.runs, sizeof(T));
+      store_runs(target, dtype, runs, tile);
+    });
   }
 }
 

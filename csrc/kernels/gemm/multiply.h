@@ -1,6 +1,7 @@
 // The matrix product that Gemm, convolution and attention share: our cuBLAS.
 #pragma once
 
+#include "kernels/engine/parallel.h"
 #include "kernels/gemm/matrix.h"
 
 namespace mapdev::kernels {
@@ -8,6 +9,8 @@ namespace mapdev::kernels {
 // For choosing a grain: a product does about this many multiply-adds in the time of one of
 // parallel.h's simple operations.
 inline constexpr int64_t kMultiplyAddsPerOperation = 8;
+// Fewer multiply-adds than this are not worth sharing with another thread.
+inline constexpr int64_t kLeastSharedWork = 2 * kGrain * kMultiplyAddsPerOperation;
 
 // c = alpha * a @ b + beta * addend, in the compute type of `c`. The matrices may differ in dtype.
 struct Product {
@@ -25,6 +28,10 @@ struct Product {
             addend.bytes ? addend.block(top, left, height, width) : addend,
             beta};
   }
+  // c' = b' @ a'.
+  Product transposed() const {
+    return {b.transposed(), a.transposed(), c.transposed(), alpha, addend.transposed(), beta};
+  }
   // The product that sums only some terms of each element.
   Product terms(int64_t first, int64_t count) const {
     return {a.block(0, first, a.rows, count),
@@ -40,20 +47,38 @@ struct Product {
 // the shapes and strides alone.
 void multiply(Product product);
 
-// The methods behind it, each in a file of its own.
+// Gives each task to one thread or, if that would leave many idle, all threads to each task.
+template <class Body>
+void for_each_product(int64_t tasks, int64_t multiply_adds, Body body) {
+  const int64_t work = multiply_adds / kMultiplyAddsPerOperation;
+  const bool share_each = 5 * tasks < 4 * round_up(tasks, parallel_width()) && work > 8 * kGrain;
+  parallel_for(tasks, share_each ? tasks : grain_for(work), [&](int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) body(task);
+  });
+}
+
+// The methods behind multiply(), each in a file of its own.
 template <class T>
 void multiply_packed(const Product& product);
+// Does nothing and returns false, unless the matrices fit in the L1 cache.
+template <class T>
+bool try_multiply_small(const Product& product);
 inline constexpr int kFewRows = 4;
 template <class T>
 void multiply_few_rows(const Product& product);
+// For few columns too.
+template <class T>
+void multiply_dots(const Product& product);
 // For 8-bit integers, with no alpha and no addend.
 void multiply_bytes(const Product& product);
 // Does nothing and returns false, unless the product is shaped like a linear layer on a small
 // batch.
 bool try_multiply_linear(const Product& product);
+// The same for weights that are stored the other way round.
+bool try_multiply_streamed(const Product& product);
 
-// Finishes a product whose a @ b is in `sums`, densely and by rows. It overwrites them.
+// Finishes a product whose a @ b is in `sums`, in rows that are `pitch` apart. It overwrites them.
 template <class T>
-void store_sums(const Product& product, T* sums);
+void store_sums(const Product& product, T* sums, int64_t pitch);
 
 }  // namespace mapdev::kernels

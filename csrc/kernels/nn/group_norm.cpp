@@ -14,7 +14,8 @@ using namespace nn;
 template <class Body>
 void for_each_sample(const Operand& input, Body body) {
   const int64_t samples = input.size(0), work = input.numel() / samples;
-  const bool share_each = samples < 4 * parallel_width() && work > kGrain;
+  const bool share_each =
+      5 * samples < 4 * round_up(samples, parallel_width()) && work > 4 * kGrain;
   parallel_for(samples, share_each ? samples : grain_for(work), [&](int64_t begin, int64_t end) {
     for (int64_t sample = begin; sample < end; ++sample) body(sample);
   });

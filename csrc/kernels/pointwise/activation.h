@@ -94,7 +94,7 @@ template <class T>
 [[gnu::always_inline]] inline StandardNormal<Vec<T>> standard_normal(Vec<T> x) {
   using V = Vec<T>;
   constexpr double kRootHalf = std::numbers::sqrt2 / 2;
-  const V bell = exp(x * x * -0.5);
+  const V bell = exp_of_negative(x * x * -0.5);
   const V density = bell * (std::numbers::inv_sqrtpi * kRootHalf);
   if constexpr (std::same_as<T, double>) {
     return {0.5 + 0.5 * erf(x * kRootHalf), density};

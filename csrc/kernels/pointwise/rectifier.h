@@ -87,7 +87,7 @@ struct HardsigmoidBackward {
 struct Hardswish {
   template <class V>
   V operator()(V x) const {
-    return x * minimum(maximum(x + 3, 0), 6) / 6;
+    return x * where(x < -3, 0, where(x > 3, 6, x + 3)) / 6;
   }
 };
 

@@ -78,7 +78,8 @@ class ReduceDriver {
                    input_.direct(0, 1) && across.row_stride() == 1;
       row_stride_ = down.row_stride();
       span_ = shape_.columns;
-      width_ = kTile;
+      // A band that has to be copied must still fit in the L1 cache.
+      width_ = is_matrix_ ? kTile : kTile / 2;
       piece_ = span_ < 4 * kShortRun ? 4 * kColumnPiece : kColumnPiece;
     }
     width_ = std::min(width_, span_);

@@ -84,9 +84,17 @@ class LoopsOfReducer final : public ReduceLoops<T> {
   [[gnu::flatten]] void add_columns(ReduceStates<T> states, ReduceBlock<T> block) const override {
     for (int64_t top = 0; top < block.rows; top += kReduceBand) {
       const int64_t rows = std::min(kReduceBand, block.rows - top);
-      for (int64_t column = 0; column < block.columns; column += kLanes) {
-        put(states, column,
-            reducer_.merge(get(states, column), reduce_band(block, top, rows, column)));
+      const auto add = [&](int64_t column, const State& band) {
+        put(states, column, reducer_.merge(get(states, column), band));
+      };
+      int64_t column = 0;
+      if (kLanes > 1 && rows == kReduceBand) {
+        const int64_t readable = block.readable(block.data + (top + rows - 1) * block.stride);
+        const int64_t end = std::min(block.columns, readable - kLanes + 1);
+        for (; column < end; column += kLanes) add(column, reduce_whole_band(block, top, column));
+      }
+      for (; column < block.columns; column += kLanes) {
+        add(column, reduce_band(block, top, rows, column));
       }
     }
   }
@@ -144,18 +152,21 @@ class LoopsOfReducer final : public ReduceLoops<T> {
     }
   }
 
+  State reduce_whole_band(const ReduceBlock<T>& block, int64_t top, int64_t column) const {
+    const auto at = [&](int64_t row) {
+      return lift(V::load(block.data + row * block.stride + column), block.first + row);
+    };
+    State even = at(top), odd = at(top + 1);
+#pragma GCC unroll 4
+    for (int row = 2; row < kReduceBand; row += 2) {
+      even = reducer_.merge(even, at(top + row));
+      odd = reducer_.merge(odd, at(top + row + 1));
+    }
+    return reducer_.merge(even, odd);
+  }
+
   State reduce_band(const ReduceBlock<T>& block, int64_t top, int64_t rows, int64_t column) const {
     const auto address = [&](int64_t row) { return block.data + row * block.stride + column; };
-    const auto at = [&](int64_t row) { return lift(V::load(address(row)), block.first + row); };
-    if (kLanes > 1 && rows == kReduceBand && block.readable(address(top + rows - 1)) >= kLanes) {
-      State even = at(top), odd = at(top + 1);
-#pragma GCC unroll 4
-      for (int row = 2; row < kReduceBand; row += 2) {
-        even = reducer_.merge(even, at(top + row));
-        odd = reducer_.merge(odd, at(top + row + 1));
-      }
-      return reducer_.merge(even, odd);
-    }
     State band = reducer_.identity();
     for (int64_t row = top; row < top + rows; ++row) {
       const V x = V::load(address(row), block.readable(address(row)));

@@ -1,6 +1,7 @@
 // Ops that only move pixels, by a table of source indices for each axis.
 #include "kernels/spatial/remap.h"
 
+#include <cstring>
 #include <vector>
 
 #include "kernels/engine/types.h"
@@ -56,12 +57,26 @@ void remap_row(void* target, int64_t target_stride, const void* source, int64_t 
   }
 }
 
+// The consecutive columns around the middle of a row, which in padding are most of it. If they are
+// few, it is the empty range at the end.
+Range middle_run(std::span<const int64_t> columns) {
+  const int64_t count = std::ssize(columns);
+  Range run{count / 2, count / 2 + 1};
+  while (run.begin > 0 && columns[run.begin - 1] + 1 == columns[run.begin]) --run.begin;
+  while (run.end < count && columns[run.end - 1] + 1 == columns[run.end]) ++run.end;
+  return run.size() >= 16 ? run : Range{count, count};
+}
+
 void copy_pixels(const Image& output, const Image& input, const Sources& sources) {
   const bool whole_pixels = output.is_channels_last() && input.is_channels_last() &&
                             output.channels * output.item_size >= 16;
   const int64_t together = whole_pixels ? output.channels : 1, planes = output.channels / together;
   const int64_t depth = output.size[0], height = output.size[1], row = output.size[2] * together;
   const bool is_dense = output.stride[2] == together;
+  const std::span<const int64_t> columns = sources[2];
+  const int64_t pixel_bytes = together * output.item_size;
+  const Range run = is_dense && input.stride[2] == together ? middle_run(columns)
+                                                            : Range{output.size[2], output.size[2]};
   decltype(&remap_row<Bits<1>>) move_row;
   dispatch_size(output.item_size, [&]<class Item> { move_row = remap_row<Item>; });
 
@@ -75,8 +90,14 @@ void copy_pixels(const Image& output, const Image& input, const Sources& sources
         if (is_dense && h > top && sources[1][h] == sources[1][h - 1]) {
           std::copy_n(output.at(n, c, {d, h - 1, 0}), row * output.item_size, target);
         } else {
-          move_row(target, output.stride[2], input.at(n, c, {sources[0][d], sources[1][h], 0}),
-                   input.stride[2], sources[2], together);
+          const std::byte* const source = input.at(n, c, {sources[0][d], sources[1][h], 0});
+          move_row(target, output.stride[2], source, input.stride[2], columns.first(run.begin),
+                   together);
+          if (run.size() == 0) continue;
+          std::memcpy(target + run.begin * pixel_bytes, source + columns[run.begin] * pixel_bytes,
+                      run.size() * pixel_bytes);
+          move_row(target + run.end * pixel_bytes, together, source, together,
+                   columns.subspan(run.end), together);
         }
       }
     }

@@ -72,7 +72,7 @@ void fill_masked(const Tensor& out, const Tensor& self, const Tensor& mask, cons
 // Two passes, because a narrow integer must wrap before it is clamped.
 Tensor add_and_rectify(const Tensor& out, const Tensor& self, const Tensor& other,
                        const at::Scalar& alpha) {
-  const auto iter = pointwise_iterator(Result::Promoted, out, {self, other});
+  const PointwiseIterator iter(Result::Promoted, out, {self, other});
   const ScalarType dtype = iter.common_dtype();
   const at::Scalar largest = largest_finite(dtype);
   launch_pointwise<struct Add>(iter, {scalar_as(dtype, alpha)});
@@ -197,7 +197,7 @@ std::tuple<Tensor, Tensor> log_sigmoid_forward(const Tensor& self) {
 }
 
 Tensor log_sigmoid_backward(const Tensor& grad, const Tensor& self, const Tensor&) {
-  const auto iter = pointwise_iterator(Result::Promoted, Tensor(), {grad, self});
+  const PointwiseIterator iter(Result::Promoted, Tensor(), {grad, self});
   launch_pointwise<struct LogSigmoidBackward>(iter);
   return iter.output();
 }

@@ -2,9 +2,10 @@
 
 namespace mapdev::ops {
 
-at::TensorIterator pointwise_iterator(
+PointwiseIterator::PointwiseIterator(
     Result result, const Tensor& out,
-    std::initializer_list<std::reference_wrapper<const Tensor>> inputs) {
+    std::initializer_list<std::reference_wrapper<const Tensor>> inputs)
+    : Structured(out.defined() ? Variant::Out : Variant::Functional, {out}) {
   at::TensorIteratorConfig config;
   config.set_check_mem_overlap(true)
       .allow_cpu_scalars(true)
@@ -15,9 +16,9 @@ at::TensorIterator pointwise_iterator(
   } else if (!out.defined()) {
     config.declare_static_dtype(at::kBool);
   }
-  config.add_owned_output(out);
-  for (const Tensor& input : inputs) config.add_owned_const_input(input);
-  return config.build();
+  config.add_output(maybe_get_output(0));
+  for (const Tensor& input : inputs) config.add_const_input(input);
+  build(config);
 }
 
 PointwiseArgs pointwise_args(ScalarType dtype, at::ArrayRef<at::Scalar> scalars) {

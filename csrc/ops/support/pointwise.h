@@ -2,14 +2,10 @@
 // them, promoted their types and allocated the outputs.
 #pragma once
 
-#include <ATen/TensorIterator.h>
-
 #include "abi/pointwise.h"
-#include "ops/support/front_end.h"
+#include "ops/support/outputs.h"
 
 namespace mapdev::ops {
-
-using at::TensorIteratorBase;
 
 // The dtype of an op's result: `result` in ops.yaml.
 enum class Result {
@@ -19,9 +15,11 @@ enum class Result {
 };
 
 // For ops that have no meta function to build their iterator. `out` may be undefined.
-at::TensorIterator pointwise_iterator(
-    Result result, const Tensor& out,
-    std::initializer_list<std::reference_wrapper<const Tensor>> inputs);
+// It borrows the inputs.
+struct PointwiseIterator final : Structured<TensorIteratorBase> {
+  PointwiseIterator(Result result, const Tensor& out,
+                    std::initializer_list<std::reference_wrapper<const Tensor>> inputs);
+};
 
 // `scalars` become the functor's fields, in order.
 PointwiseArgs pointwise_args(ScalarType dtype, at::ArrayRef<at::Scalar> scalars);

@@ -1,0 +1,49 @@
+#include "kernels/gemm/microkernel.h"
+
+#include <array>
+#include <utility>
+
+#include "kernels/gemm/register_tile.h"
+
+namespace mapdev::kernels {
+namespace {
+
+template <class T, int Rows, int Vectors, bool Ragged>
+[[gnu::flatten]] void multiply_panel(const DirectProduct<T>& product, int64_t top, int64_t left,
+                                     const T* b) {
+  // The last panel may need fewer registers.
+  if constexpr (Ragged && Vectors > 1) {
+    if (product.columns - left <= (Vectors - 1) * Vec<T>::kLanes) {
+      return multiply_panel<T, Rows, Vectors - 1, Ragged>(product, top, left, b);
+    }
+  }
+  RegisterTile<T, Rows, Vectors, Ragged> tile(product, top, left);
+  tile.add_all(b, product.b_stride,
+               [](const T* row, int j) { return Vec<T>::load(row + j * Vec<T>::kLanes); });
+  tile.finish();
+}
+
+}  // namespace
+
+template <class T>
+void multiply_direct(const DirectProduct<T>& product) {
+  constexpr int kVectors = Microtile<T>::kVectors, kColumns = Microtile<T>::kColumns;
+  static constexpr auto kByRows = []<int... I>(std::integer_sequence<int, I...>) {
+    return std::array{std::pair{&multiply_panel<T, I + 1, kVectors, false>,
+                                &multiply_panel<T, I + 1, kVectors, true>}...};
+  }(std::make_integer_sequence<int, Microtile<T>::kRows>());
+
+  for (int64_t top = 0, height; top < product.rows; top += height) {
+    height = next_tile_height<T>(product.rows - top);
+    const auto [whole, ragged] = kByRows[height - 1];
+    const T* b = product.b;
+    for (int64_t left = 0; left < product.columns; left += kColumns, b += product.panel_stride) {
+      (left + kColumns <= product.columns ? whole : ragged)(product, top, left, b);
+    }
+  }
+}
+
+#define INSTANTIATE(T) template void multiply_direct(const DirectProduct<T>&);
+MAPDEV_FOR_EACH_COMPUTE_TYPE(INSTANTIATE)
+
+}  // namespace mapdev::kernels

@@ -1,0 +1,85 @@
+// The innermost loop of a matrix product: a tile of c stays in registers while it is summed.
+#pragma once
+
+#include "kernels/gemm/microkernel.h"
+
+namespace mapdev::kernels {
+
+// A tile of a row or two would wait for each FMA, so the last two tiles share their rows.
+template <class T>
+int64_t next_tile_height(int64_t rows_left) {
+  constexpr int kRows = Microtile<T>::kRows;
+  return rows_left <= kRows ? rows_left : rows_left < 2 * kRows ? (rows_left + 1) / 2 : kRows;
+}
+
+// The tile of a product's c at (top, left). If it is ragged, its last register reaches past the
+// last column. All of this must be inlined, or the sums would live in memory.
+template <class T, int Rows, int Vectors, bool Ragged>
+class RegisterTile {
+ public:
+  using V = Vec<T>;
+
+  RegisterTile(const DirectProduct<T>& product, int64_t top, int64_t left)
+      : product_(product), top_(top), left_(left) {
+    const T* const last = product.c + top * product.c_stride + left + Vectors * V::kLanes - 1;
+#pragma GCC unroll 8
+    for (int i = 0; i < Rows; ++i) __builtin_prefetch(last + i * product.c_stride, 1);
+    for_each_register([](V& sum, int, int, int64_t) { sum = 0; });
+  }
+
+  // Adds one term to every sum: `a(i)` is a number for a row, and `b(j)` a register for a column.
+  template <class A, class B>
+  void add(A a, B b) {
+    V row[Vectors];
+#pragma GCC unroll 4
+    for (int j = 0; j < Vectors; ++j) row[j] = b(j);
+    for_each_register([&](V& sum, int i, int j, int64_t) { sum = fma(V(a(i)), row[j], sum); });
+  }
+
+  // Adds all terms, with the product's own a. The rows of b are `stride` apart.
+  template <class Stored, class Load>
+  void add_all(const Stored* b, int64_t stride, Load load) {
+    const int64_t a_stride = product_.a_stride, a_step = product_.a_step;
+    const T* a = product_.a + top_ * a_stride;
+#pragma GCC unroll 2
+    for (int64_t k = product_.depth; k > 0; --k, a += a_step, b += stride) {
+      add([&](int i) { return a[i * a_stride]; }, [&](int j) { return load(b, j); });
+    }
+  }
+
+  void finish() {
+    if (const T alpha = product_.alpha; alpha != T(1)) {
+      for_each_register([&](V& sum, int, int, int64_t) { sum *= V(alpha); });
+    }
+    if (product_.addend) {
+      const int64_t stride = product_.addend_stride;
+      const T* const addend = product_.addend + top_ * stride + left_;
+      for_each_register([&, beta = V(product_.beta)](V& sum, int i, int j, int64_t count) {
+        sum = fma(V::load(addend + i * stride + j * V::kLanes, count), beta, sum);
+      });
+    }
+    const int64_t stride = product_.c_stride;
+    T* const c = product_.c + top_ * stride + left_;
+    for_each_register([&](V sum, int i, int j, int64_t count) {
+      sum.store(c + i * stride + j * V::kLanes, count);
+    });
+  }
+
+ private:
+  // Calls `body(sum, i, j, how many of its lanes are columns of c)`.
+  template <class Body>
+  void for_each_register(Body body) {
+    const int64_t last = Ragged ? product_.columns - left_ - (Vectors - 1) * V::kLanes : V::kLanes;
+#pragma GCC unroll 8
+    for (int i = 0; i < Rows; ++i) {
+#pragma GCC unroll 4
+      for (int j = 0; j < Vectors; ++j) body(sums_[i][j], i, j, j < Vectors - 1 ? V::kLanes : last);
+    }
+  }
+
+  const DirectProduct<T>& product_;
+  const int64_t top_, left_;
+  V sums_[Rows][Vectors];
+};
+
+}  // namespace mapdev::kernels

@@ -1,0 +1,113 @@
+// Products with up to a few dozen rows and a row-major b, as in batched decoding. Packing b first
+// would take about as long as the arithmetic, with the FMA units idle. So the first tile of each
+// panel reads b where it lies, and leaves a copy in the L1 cache for the tiles below it.
+#include "kernels/engine/scratch.h"
+#include "kernels/engine/widen.h"
+#include "kernels/gemm/multiply.h"
+#include "kernels/gemm/register_tile.h"
+
+namespace mapdev::kernels {
+namespace {
+
+constexpr int64_t kMostRows = 40, kWidestStrip = 1024;
+// Rows of b that are read side by side. The prefetchers lose track of many more.
+constexpr int64_t kDepth = 32;
+// How far along those rows we prefetch.
+constexpr int64_t kBytesAhead = 256;
+
+template <class T, class Stored, int Rows>
+[[gnu::flatten]] void multiply_first_tile(const DirectProduct<T>& product, const Stored* b,
+                                          int64_t stride, int64_t ahead, T* copy) {
+  RegisterTile<T, Rows, Microtile<T>::kVectors, false> tile(product, 0, 0);
+  tile.add_all(b, stride, [&](const Stored* row, int j) {
+    if (j == 0) __builtin_prefetch(row + ahead, 0, 2);
+    const Vec<T> values = load_widened(row + j * Vec<T>::kLanes);
+    values.store(copy);
+    copy += Vec<T>::kLanes;
+    return values;
+  });
+  tile.finish();
+}
+
+// `a` is dense, and `sums` has rows that are `pitch` apart.
+template <class T, class Stored>
+void sum_strip(const T* a, int64_t a_stride, int64_t rows, const Matrix& b, T* sums,
+               int64_t pitch) {
+  constexpr int64_t kColumns = Microtile<T>::kColumns, kAhead = kBytesAhead / sizeof(Stored);
+  static constexpr auto kByRows = []<int... I>(std::integer_sequence<int, I...>) {
+    return std::array{&multiply_first_tile<T, Stored, I + 1>...};
+  }(std::make_integer_sequence<int, Microtile<T>::kRows>());
+  const int64_t height = next_tile_height<T>(rows);
+  alignas(64) T panel[kDepth * kColumns] = {};
+
+  for (int64_t k = 0; k < b.rows; k += kDepth) {
+    const int64_t depth = std::min(kDepth, b.rows - k);
+    DirectProduct<T> first{.rows = rows,
+                           .columns = kColumns,
+                           .depth = depth,
+                           .a = a + k,
+                           .a_stride = a_stride,
+                           .b = panel,
+                           .c_stride = pitch,
+                           .addend_stride = pitch};
+    DirectProduct<T> rest = first;
+    rest.rows -= height;
+    rest.a += height * a_stride;
+    for (int64_t left = 0; left < b.columns; left += kColumns) {
+      first.c = sums + left;
+      rest.c = first.c + height * pitch;
+      if (k > 0) first.addend = first.c, rest.addend = rest.c;
+      if (left + kColumns > b.columns) {
+        b.block(k, left, depth, b.columns - left).load(panel, kColumns);
+        multiply_direct(first);
+        break;
+      }
+      // Near the end of the strip, what comes next is the start of the rows below.
+      const int64_t wrap = left + kAhead < b.columns ? 0 : depth * b.row_stride - b.columns;
+      kByRows[height - 1](first, reinterpret_cast<const Stored*>(b.at(k, left)), b.row_stride,
+                          kAhead + wrap, panel);
+      if (rest.rows > 0) multiply_direct(rest);
+    }
+  }
+}
+
+template <class T, class Stored>
+void stream(const Product& product) {
+  const Matrix &a = product.a, &c = product.c;
+  const int64_t a_stride = padded_pitch<T>(a.columns);
+  const Scratch<T> dense(a.rows * a_stride);
+  a.load(dense.data(), a_stride);
+
+  // A strip's sums take at most half of the L2 cache.
+  const int64_t widest =
+      std::min<int64_t>(kWidestStrip, services.l2_cache_bytes / 2 / sizeof(T) / c.rows);
+  const bool is_shared = c.rows * c.columns * a.columns > kLeastSharedWork;
+  const int64_t strips = round_up(ceil_div(c.columns, widest), is_shared ? parallel_width() : 1);
+  const int64_t width = round_up(ceil_div(c.columns, strips), 2 * Microtile<T>::kColumns);
+  parallel_for(c.columns, width, [&](int64_t begin, int64_t end) {
+    const Product strip = product.block(0, begin, c.rows, end - begin);
+    const int64_t pitch = padded_pitch<T>(width);
+    const Scratch<T> sums(c.rows * pitch);
+    sum_strip<T, Stored>(dense, a_stride, c.rows, strip.b, sums, pitch);
+    store_sums(strip, sums.data(), pitch);
+  });
+}
+
+}  // namespace
+
+bool try_multiply_streamed(const Product& product) {
+  const Matrix &b = product.b, &c = product.c;
+  // The sums cost a pass of their own, which a narrow or shallow product would feel. A very deep
+  // one needs summing in larger parts.
+  const bool suits = b.column_stride == 1 && c.rows > kFewRows && c.rows <= kMostRows &&
+                     c.columns >= std::max<int64_t>(128, 24 * c.rows) && b.rows >= 128 &&
+                     b.rows <= 32768;
+  if (!suits) return false;
+  const auto attempt = [&]<class T>() {
+    return compute_type(c.dtype) == kDType<T> &&
+           try_dispatch_widened<T>(b.dtype, [&]<class Stored> { stream<T, Stored>(product); });
+  };
+  return attempt.operator()<float>() || attempt.operator()<double>();
+}
+
+}  // namespace mapdev::kernels
