@@ -846,6 +846,7 @@ ops:
   - {op: batch_norm_backward_elemt, tier: kernel, kernel: BatchNormBackward, dtypes: floating}
 
   # Recurrent layers and their cells
+  - {op: [lstm.input, gru.input], tier: composite}
   - {op: [lstm.data, gru.data, rnn_tanh.data, rnn_relu.data], tier: runtime, mixes_devices: true}
   - {op: _thnn_fused_lstm_cell, tier: kernel, kernel: LstmCell, dtypes: floating}
   - op: _thnn_fused_lstm_cell_backward_impl

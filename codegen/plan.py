@@ -62,7 +62,7 @@ def _look_up(entry: Entry, schemas: Schemas) -> NativeFunction:
         return function
     derives_gradient = function.has_composite_implicit_autograd_kernel
     has_kernel = schemas.has_backend_kernel(function, entry.layout)
-    if derives_gradient and not has_kernel and entry.tier != "runtime":
+    if derives_gradient and not has_kernel and entry.tier not in ("runtime", "composite"):
         entry.op.reject(
             f"PyTorch builds {entry.op.text} and its gradient from other ops, and a kernel would "
             "remove that gradient. List those ops instead."

@@ -1,6 +1,7 @@
 """Every private API and patch that tracing needs, with the reason for each."""
 
 import contextlib
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ from torch._dynamo import device_interface
 from torch._dynamo.device_interface import DeviceInterface
 from torch._dynamo.variables import ctx_manager
 from torch._dynamo.variables.user_defined import UserDefinedClassVariable
-from torch._higher_order_ops.utils import registered_hop_fake_fns
+from torch._higher_order_ops.utils import autograd_not_implemented, registered_hop_fake_fns
 from torch._prims import rng_prims
 from torch._prims_common import suggest_memory_format
 
@@ -24,6 +25,7 @@ def register(interface: type[DeviceInterface]) -> None:
     _trace_device_module()
     _patch_convolution_layout()
     _patch_rng_replay()
+    _decompose_recurrent_layers()
 
 
 def _trace_device_module() -> None:
@@ -70,6 +72,22 @@ def _patch_convolution_layout() -> None:
         return next((f for f in formats if f != torch.contiguous_format), torch.contiguous_format)
 
     answer(torch._C, "_conv_determine_backend_memory_format", is_ours, memory_format)
+
+
+def _decompose_recurrent_layers() -> None:
+    """Our own LSTM and GRU hide PyTorch's decompositions, which tracing needs, from the dispatcher.
+
+    These kernels are seen only while it traces. Export refuses to decompose an op that it keeps.
+    """
+
+    def trace(op: Any, *args: Any, **kwargs: Any) -> Any:
+        result = op.decompose(*args, **kwargs)
+        if result is NotImplemented:
+            return autograd_not_implemented(op, deferred_error=True)(*args, **kwargs)
+        return result
+
+    for op in (torch.ops.aten.lstm.input, torch.ops.aten.gru.input):
+        op.py_impl(torch._C.DispatchKey.AutogradPrivateUse1)(partial(trace, op))
 
 
 def _patch_rng_replay() -> None:

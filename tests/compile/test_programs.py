@@ -179,6 +179,18 @@ def test_inductors_other_modes(options):
         assert_same(compiled(x.to("mapdev")), reference(x))
 
 
+@pytest.mark.parametrize("kind", [torch.nn.LSTM, torch.nn.GRU])
+def test_export_keeps_or_decomposes_a_recurrent_layer(kind):
+    reference, x = kind(4, 5), torch.randn(6, 3, 4)
+    model = copy.deepcopy(reference).to("mapdev")
+    shapes = [{1: torch.export.Dim("batch")}]
+    program = torch.export.export(model, (x.to("mapdev"),), dynamic_shapes=shapes)
+    for table, is_kept in [({}, True), (None, False)]:
+        lowered = program.run_decompositions(table)
+        assert is_kept == any(str(node.target).endswith(".input") for node in lowered.graph.nodes)
+        assert_same(lowered.module()(x[:, :2].to("mapdev")), reference(x[:, :2]), **LOOSE)
+
+
 def test_an_exported_program_is_saved_loaded_and_run(tmp_path):
     reference = GPT(width=32, depth=1).eval()
     model, example = copy.deepcopy(reference).to("mapdev"), torch.randint(128, (3, 9))

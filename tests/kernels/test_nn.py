@@ -330,8 +330,8 @@ def test_bad_arguments_raise(call, message):
 def as_function(module, call=lambda forward, x: forward(x)):
     """Return a function of an input and of the module's parameters, and those parameters."""
 
-    def function(x, parameters):
-        return call(lambda *args: torch.func.functional_call(module, parameters, args), x)
+    def function(x, parameters, *more):
+        return call(lambda *args: torch.func.functional_call(module, parameters, args), x, *more)
 
     return function, dict(module.named_parameters())
 
@@ -362,6 +362,39 @@ def test_recurrent_layers(kind, options):
     for call in (packed, gradient):
         function, parameters = as_function(module, call)
         check_against_cpu(function, leaf(4, 3, 5, dtype=torch.float64), parameters)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"bias": False, "batch_first": True}, {"num_layers": 3, "bidirectional": True}]
+)
+@pytest.mark.parametrize("steps", [1, 9])
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_recurrent_layers_from_a_given_state(kind, steps, options):
+    def outputs(forward, x, state):
+        out, last = forward(x, (state, state) if kind is nn.LSTM else state)
+        return out.mul_(2), last
+
+    def of_last_state(forward, x, state):
+        return outputs(forward, x, state)[1][-1]
+
+    def gradient(forward, x, state):
+        loss = outputs(forward, x, state)[0].tanh().sum()
+        return torch.autograd.grad(loss, (x, state), create_graph=True)
+
+    module = kind(5, 11, dtype=torch.float64, **options)
+    shape = (3, steps, 5) if module.batch_first else (steps, 3, 5)
+    layers = module.num_layers * (1 + module.bidirectional)
+    for call in (outputs, of_last_state, gradient):
+        function, parameters = as_function(module, call)
+        x, state = leaf(*shape, dtype=torch.float64), leaf(layers, 3, 11, dtype=torch.float64)
+        check_against_cpu(function, x, parameters, state)
+
+
+def test_recurrent_dropout_falls_between_layers_in_training():
+    module, x = nn.LSTM(5, 11, num_layers=2, dropout=1.0), sample(4, 3, 5)
+    for training in (True, False):
+        expected = module.cpu().train(training)(x)
+        assert_same(module.to("mapdev")(to_device(x)), expected)
 
 
 @pytest.mark.parametrize("dtype", HALVES)

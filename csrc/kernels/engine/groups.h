@@ -19,14 +19,18 @@ void parallel_for_groups(Operands operands, size_t width, Body body) {
     starts[group + 1] = starts[group] + operands[group * width].numel();
   }
   const int64_t* const last = starts + groups;
-  parallel_for(*last, kGrain, [&](int64_t begin, int64_t end) {
-    while (begin < end) {
-      const size_t group = std::upper_bound<const int64_t*>(starts, last, begin) - starts - 1;
-      const int64_t stop = std::min(end, starts[group + 1]);
-      body(group, begin - starts[group], stop - starts[group]);
-      begin = stop;
-    }
-  });
+  // Each element is computed alone, so the pieces may follow the threads: a few equal ones each.
+  const int64_t pieces = round_up(ceil_div(*last + 1, 4 * kGrain), 2 * parallel_width());
+  parallel_for(*last, std::max(kGrain, round_up(ceil_div(*last, pieces), 64)),
+               [&](int64_t begin, int64_t end) {
+                 while (begin < end) {
+                   const size_t group =
+                       std::upper_bound<const int64_t*>(starts, last, begin) - starts - 1;
+                   const int64_t stop = std::min(end, starts[group + 1]);
+                   body(group, begin - starts[group], stop - starts[group]);
+                   begin = stop;
+                 }
+               });
 }
 
 }  // namespace mapdev::kernels

@@ -33,6 +33,7 @@ class Feeder {
       std::fill_n(tile(k), std::min(kTile, round_up(end - begin, kLanes)), tile(k)[0]);
     }
     while (begin < end) {
+      if (run_in_place(begin, end)) continue;
       const int64_t count = next_count(begin, end);
       run_tile(begin, count);
       begin += count;
@@ -43,6 +44,33 @@ class Feeder {
   static constexpr int64_t kLanes = Vec<T>::kLanes;
 
   T* tile(int k) { return tiles_[k].data(); }
+
+  // The commonest case needs no tiles: each operand is a scalar, or T all along its row. Moves
+  // `position` on to the last whole register of the shortest row, unless this is not that case.
+  bool run_in_place(int64_t& position, int64_t end) {
+    int64_t count = end - position, step = INT64_MAX;
+    T* arrays[kMaxPointwiseOperands];
+    for (int k = 0; k < count_; ++k) {
+      if (is_scalar_[k]) {
+        arrays[k] = tile(k);
+        step = kTile;
+        continue;
+      }
+      arrays[k] = needs_rounding_[k] ? nullptr : flats_[k].template direct<T>(position, 1);
+      if (!arrays[k]) return false;
+      const int64_t row = flats_[k].row_length();
+      if (row < flats_[k].size()) count = std::min(count, row - position % row);
+    }
+    count -= count % kLanes;
+    if (count < kLongRow) return false;
+    position += count;
+    for (; count > 0; count -= step) {
+      step = std::min(step, count);
+      loop_.run(args_, arrays, step);
+      for (int k = 0; k < count_; ++k) arrays[k] += is_scalar_[k] ? 0 : step;
+    }
+    return true;
+  }
 
   // Stops at the end of any long row, and leaves a ragged tail for a turn of its own.
   int64_t next_count(int64_t position, int64_t end) const {

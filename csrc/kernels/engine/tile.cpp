@@ -55,7 +55,13 @@ template <class Narrow>
   requires std::same_as<Narrow, Half> || std::same_as<Narrow, BFloat16>
 void convert(float* target, const Narrow* source, int64_t count) {
   int64_t i = 0;
-#pragma GCC unroll 4
+#pragma GCC unroll 2
+  for (; i + 2 * V::kLanes <= count; i += 2 * V::kLanes) {
+    // The next tile is fetched now, since nothing reads memory while this one is worked on.
+    __builtin_prefetch(source + i + kTile, 0, 2);
+    load_widened(source + i).store(target + i);
+    load_widened(source + i + V::kLanes).store(target + i + V::kLanes);
+  }
   for (; i + V::kLanes <= count; i += V::kLanes) load_widened(source + i).store(target + i);
   for (; i < count; ++i) target[i] = source[i];
 }
@@ -77,6 +83,7 @@ inline void convert(BFloat16* target, const float* source, int64_t count) {
 #ifdef MAPDEV_HALF_INSTRUCTIONS
 inline void convert(Half* target, const float* source, int64_t count) {
   int64_t i = 0;
+#pragma GCC unroll 4
   for (; i + V::kLanes <= count; i += V::kLanes) {
     isa::store_halves(target + i, V::load(source + i).native);
   }

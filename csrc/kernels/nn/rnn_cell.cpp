@@ -23,6 +23,7 @@ struct Units {
   int64_t hidden, count;
 
   Vec<T> operator[](int gate) const { return Vec<T>::load(first + gate * hidden, count); }
+  Units from(int gate) const { return {first + gate * hidden, hidden, count}; }
   // Stores the values as consecutive gates.
   void set(std::same_as<Vec<T>> auto... values) const {
     int gate = 0;
@@ -33,27 +34,32 @@ struct Units {
 struct LstmForward {
   static constexpr std::array kGates{1, 1, 4, 4, 4, 1, 4, 4};
   static constexpr int kResults = 3;
+  // A pass for each gate, then one for the state. As a single formula it is so long a chain that
+  // the processor could not overlap one register's with the next.
+  static constexpr int kPasses = 5;
 
-  template <class U>
+  template <int Pass, class U>
   static void step(U hy, U cy, U workspace, U from_input, U from_hidden, U cx, U input_bias,
                    U hidden_bias) {
-    const auto gate = [&](int g) {
-      return (from_input[g] + input_bias[g]) + (from_hidden[g] + hidden_bias[g]);
-    };
-    const auto input = sigmoid(gate(0)), forget = sigmoid(gate(1));
-    const auto cell = tanh(gate(2)), output = sigmoid(gate(3));
-    const auto state = forget * cx[0] + input * cell;
-    hy.set(output * tanh(state));
-    cy.set(state);
-    workspace.set(input, forget, cell, output);
+    if constexpr (Pass < 4) {
+      const auto x =
+          (from_input[Pass] + input_bias[Pass]) + (from_hidden[Pass] + hidden_bias[Pass]);
+      workspace.from(Pass).set(Pass == 2 ? tanh(x) : sigmoid(x));
+    } else {
+      const auto input = workspace[0], forget = workspace[1];
+      const auto cell = workspace[2], output = workspace[3];
+      const auto state = forget * cx[0] + input * cell;
+      hy.set(output * tanh(state));
+      cy.set(state);
+    }
   }
 };
 
 struct LstmGradient {
   static constexpr std::array kGates{4, 1, 1, 1, 1, 1, 4};
-  static constexpr int kResults = 2;
+  static constexpr int kResults = 2, kPasses = 1;
 
-  template <class U>
+  template <int, class U>
   static void step(U grad_gates, U grad_cx, U grad_hy, U grad_cy, U cx, U cy, U workspace) {
     const auto input = workspace[0], forget = workspace[1];
     const auto cell = workspace[2], output = workspace[3];
@@ -68,9 +74,9 @@ struct LstmGradient {
 
 struct GruForward {
   static constexpr std::array kGates{1, 5, 3, 3, 1, 3, 3};
-  static constexpr int kResults = 2;
+  static constexpr int kResults = 2, kPasses = 1;
 
-  template <class U>
+  template <int, class U>
   static void step(U hy, U workspace, U from_input, U from_hidden, U hx, U input_bias,
                    U hidden_bias) {
     const auto input = [&](int g) { return from_input[g] + input_bias[g]; };
@@ -85,9 +91,9 @@ struct GruForward {
 
 struct GruGradient {
   static constexpr std::array kGates{3, 3, 1, 1, 5};
-  static constexpr int kResults = 3;
+  static constexpr int kResults = 3, kPasses = 1;
 
-  template <class U>
+  template <int, class U>
   static void step(U grad_input_gates, U grad_hidden_gates, U grad_hx, U grad_hy, U workspace) {
     const auto reset = workspace[0], update = workspace[1], fresh = workspace[2];
     const auto previous = workspace[3], recalled = workspace[4], dy = grad_hy[0];
@@ -100,13 +106,16 @@ struct GruGradient {
   }
 };
 
-template <class Cell, class T>
+template <class Cell, class T, int Pass = 0>
 [[gnu::flatten]] void step_row(const CellRows<T> rows, int64_t hidden) {
   [&]<size_t... Index>(std::index_sequence<Index...>) {
-    for (int64_t i = 0; i < hidden; i += Vec<T>::kLanes) {
-      Cell::step(Units<T>{rows[Index] + i, hidden, hidden - i}...);
-    }
+    constexpr int64_t kLanes = Vec<T>::kLanes;
+    int64_t i = 0;
+    for (; i + kLanes <= hidden; i += kLanes)
+      Cell::template step<Pass>(Units<T>{rows[Index] + i, hidden, kLanes}...);
+    if (i < hidden) Cell::template step<Pass>(Units<T>{rows[Index] + i, hidden, hidden - i}...);
   }(std::make_index_sequence<Cell::kGates.size()>());
+  if constexpr (Pass + 1 < Cell::kPasses) step_row<Cell, T, Pass + 1>(rows, hidden);
 }
 
 // `gates` gives the width of each operand's rows, in multiples of the hidden size.
