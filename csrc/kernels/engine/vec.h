@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <utility>
 
 #include "kernels/engine/isa.h"
 #include "kernels/engine/types.h"
@@ -158,9 +159,17 @@ T fold(Vec<T> x, F combine) {
   return lanes[0];
 }
 
-template <class T>
+// fold() for a sum, in registers.
+template <class T, int Half = Vec<T>::kLanes / 2>
 T sum_lanes(Vec<T> x) {
-  return fold(x, [](T a, T b) { return a + b; });
+  if constexpr (Half == 0) {
+    return x[0];
+  } else {
+    const auto exchange = [&]<int... Lane>(std::integer_sequence<int, Lane...>) -> Vec<T> {
+      return __builtin_shufflevector(x.native, x.native, (Lane ^ Half)...);
+    };
+    return sum_lanes<T, Half / 2>(x + exchange(std::make_integer_sequence<int, Vec<T>::kLanes>()));
+  }
 }
 
 // 0, 1, 2, ... across the lanes.

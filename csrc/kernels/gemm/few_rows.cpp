@@ -1,10 +1,10 @@
 // Products with a few rows of a, as in decoding and matrix-vector products. Each element of b is
 // used so little that packing it would cost more than the arithmetic, so b is streamed once, in
 // the order in which it lies in memory.
-#include "kernels/engine/parallel.h"
 #include "kernels/engine/scratch.h"
 #include "kernels/engine/tile.h"
 #include "kernels/engine/widen.h"
+#include "kernels/gemm/microkernel.h"
 #include "kernels/gemm/multiply.h"
 
 namespace mapdev::kernels {
@@ -13,107 +13,138 @@ namespace {
 // Lines of b that are read side by side, which keeps several loads from memory in flight.
 constexpr int kLines = 4;
 
-// Points `lines` at the rows of `block`, or at copies of them. Missing ones are zeros.
-template <class Stored>
-void read_lines(const Matrix& block, Tile<Stored>* tiles, const Stored** lines) {
-  for (int line = 0; line < kLines; ++line) {
-    Stored* tile = tiles[line].data();
-    if (line >= block.rows) {
-      lines[line] = std::fill_n(tile, block.columns, Stored(0)) - block.columns;
-    } else if constexpr (sizeof(Stored) == 2) {
-      lines[line] = reinterpret_cast<const Stored*>(block.at(line, 0));
-    } else {
-      lines[line] = block.block(line, 0, 1, block.columns).read(tile, 0);
-    }
+// Calls `body(first line, stride, index, count)` on runs of the rows of `lines`, which are copied
+// only if they cannot be read where they lie.
+template <class T, class Body>
+void for_each_run(const Matrix& lines, Body body) {
+  const auto in_place = [&]<class Stored> {
+    body(reinterpret_cast<const Stored*>(lines.bytes), lines.row_stride, 0, lines.rows);
+  };
+  if (lines.column_stride == 1 && !lines.conj && try_dispatch_widened<T>(lines.dtype, in_place)) {
+    return;
+  }
+  const Scratch<T> buffer(kLines * lines.columns);
+  for (int64_t index = 0; index < lines.rows; index += kLines) {
+    const int64_t count = std::min<int64_t>(kLines, lines.rows - index);
+    lines.block(index, 0, count, lines.columns).load(buffer.data(), lines.columns);
+    body(static_cast<const T*>(buffer), lines.columns, index, count);
   }
 }
 
-// For a b with contiguous columns: each element of c is a dot product. `a` is dense.
-template <class T, class Stored>
-void sum_dots(const T* a, int64_t rows, int64_t a_stride, const Matrix& b, T* sums) {
+// Adds the dot product of `x` and each line to `sums`.
+template <int Lines, class T, class Stored>
+void add_dots(const T* x, const Stored* lines, int64_t stride, int64_t length, T* sums) {
   using V = Vec<T>;
-  Tile<Stored> tiles[kLines];
-  const Stored* lines[kLines];
-  for (int64_t j = 0; j < b.columns; j += kLines) {
-    const int64_t width = std::min<int64_t>(kLines, b.columns - j);
-    read_lines(b.block(0, j, b.rows, width).transposed(), tiles, lines);
-    for (int64_t i = 0; i < rows; ++i) {
-      V dots[kLines] = {0, 0, 0, 0};
-      for_each_vec<T>(b.rows, [&](int64_t k, auto count) {
-        const V x = V::load(a + i * a_stride + k, count);
+  V dots[Lines] = {};
+  for_each_vec<T>(length, [&](int64_t k, auto count) __attribute__((always_inline)) {
+    const V values = V::load(x + k, count);
 #pragma GCC unroll 4
-        for (int line = 0; line < kLines; ++line) {
-          dots[line] = fma(x, load_widened(lines[line] + k, count), dots[line]);
-        }
-      });
-      const T totals[] = {sum_lanes(dots[0]), sum_lanes(dots[1]), sum_lanes(dots[2]),
-                          sum_lanes(dots[3])};
-      for (int line = 0; line < width; ++line) sums[i * b.columns + j + line] += totals[line];
+    for (int n = 0; n < Lines; ++n) {
+      dots[n] = fma(values, load_widened(lines + n * stride + k, count), dots[n]);
     }
-  }
+  });
+#pragma GCC unroll 4
+  for (int n = 0; n < Lines; ++n) sums[n] += sum_lanes(dots[n]);
 }
 
-// For a b with contiguous rows: each row of c is a weighted sum of them.
-template <class T, class Stored>
-void sum_rows(const T* a, int64_t rows, int64_t a_stride, const Matrix& b, T* sums) {
+// Adds each line, times its weight, to `sums`.
+template <int Lines, class T, class Stored>
+void add_lines(const T* weights, const Stored* lines, int64_t stride, int64_t length, T* sums) {
   using V = Vec<T>;
-  Tile<Stored> tiles[kLines];
-  const Stored* lines[kLines];
-  for (int64_t k = 0; k < b.rows; k += kLines) {
-    const int64_t height = std::min<int64_t>(kLines, b.rows - k);
-    read_lines(b.block(k, 0, height, b.columns), tiles, lines);
-    for (int64_t i = 0; i < rows; ++i) {
-      const auto weight = [&](int line) {
-        return V(line < height ? a[i * a_stride + k + line] : T(0));
-      };
-      const V w0 = weight(0), w1 = weight(1), w2 = weight(2), w3 = weight(3);
-      const Stored *b0 = lines[0], *b1 = lines[1], *b2 = lines[2], *b3 = lines[3];
-      T* row = sums + i * b.columns;
-      for_each_vec<T>(b.columns, [&](int64_t j, auto count) __attribute__((always_inline)) {
-        const V first = fma(w1, load_widened(b1 + j, count), w0 * load_widened(b0 + j, count));
-        const V all =
-            fma(w3, load_widened(b3 + j, count), fma(w2, load_widened(b2 + j, count), first));
-        (V::load(row + j, count) + all).store(row + j, count);
-      });
+  V factors[Lines];
+#pragma GCC unroll 4
+  for (int n = 0; n < Lines; ++n) factors[n] = weights[n];
+  for_each_vec<T>(length, [&](int64_t j, auto count) __attribute__((always_inline)) {
+    V terms = factors[0] * load_widened(lines + j, count);
+#pragma GCC unroll 4
+    for (int n = 1; n < Lines; ++n) {
+      terms = fma(factors[n], load_widened(lines + n * stride + j, count), terms);
     }
-  }
+    (V::load(sums + j, count) + terms).store(sums + j, count);
+  });
 }
 
+// Adds a product of at most kTile terms to `sums`. With `ByDots`, b's columns are contiguous and
+// each element of c is a dot product. Otherwise each row of c is a weighted sum of b's rows.
+template <bool ByDots, class T>
+void add_product(const Product& part, T* sums, int64_t pitch) {
+  const int64_t rows = part.a.rows;
+  const Matrix lines = ByDots ? part.b.transposed() : part.b;
+  const Scratch<T> a(rows * kTile);
+  part.a.load(a.data(), kTile);
+  for_each_run<T>(lines, [&](const auto* first, int64_t stride, int64_t index, int64_t count) {
+    const auto add = [&]<int Lines>(int64_t n) {
+      for (int64_t i = 0; i < rows; ++i) {
+        T *const x = a + i * kTile, *const row = sums + i * pitch;
+        if constexpr (ByDots) {
+          add_dots<Lines>(x, first + n * stride, stride, lines.columns, row + index + n);
+        } else {
+          add_lines<Lines>(x + index + n, first + n * stride, stride, lines.columns, row);
+        }
+      }
+    };
+    int64_t n = 0;
+    for (; n + kLines <= count; n += kLines) add.template operator()<kLines>(n);
+    for (; n < count; ++n) add.template operator()<1>(n);
+  });
+}
+
+// Each thread takes some columns.
 template <class T>
-void multiply_strip(const Product& product, bool by_dots) {
-  const Matrix &a = product.a, &b = product.b, &c = product.c;
-  const int64_t size = c.rows * c.columns;
-  auto sum = by_dots ? sum_dots<T, T> : sum_rows<T, T>;
-  if ((by_dots ? b.row_stride : b.column_stride) == 1) {
-    try_dispatch_widened<T>(
-        b.dtype, [&]<class Stored> { sum = by_dots ? sum_dots<T, Stored> : sum_rows<T, Stored>; });
-  }
-  const Scratch<T> total(size), part(size), a_buffer(c.rows * kTile);
-  std::fill_n(total.data(), size, T(0));
-  // Summing in parts keeps the rounding error of a long product small.
-  for (int64_t k = 0; k < a.columns; k += kTile) {
-    const int64_t depth = std::min(kTile, a.columns - k);
-    a.block(0, k, c.rows, depth).load(a_buffer.data(), kTile);
-    std::fill_n(part.data(), size, T(0));
-    sum(a_buffer, c.rows, kTile, b.block(k, 0, depth, c.columns), part);
-    for (int64_t i = 0; i < size; ++i) total[i] += part[i];
-  }
-  store_sums(product, total.data(), c.columns);
+void multiply_by_dots(const Product& product) {
+  const int64_t rows = product.c.rows, depth = product.a.columns;
+  const int64_t width = std::min(kTile, round_up(grain_for(depth / 4), 4 * kLines));
+  parallel_for(product.c.columns, width, [&](int64_t begin, int64_t end) {
+    const Product strip = product.block(0, begin, rows, end - begin);
+    const Scratch<T> sums(rows * width);
+    std::fill_n(sums.data(), rows * width, T(0));
+    for (int64_t k = 0; k < depth; k += kTile) {
+      add_product<true>(strip.terms(k, std::min(kTile, depth - k)), sums.data(), width);
+    }
+    store_sums(strip, sums.data(), width);
+  });
+}
+
+// Memory is fastest in whole rows, so each thread takes some terms, for as many columns as fit in
+// the L1 cache. The shapes alone decide which terms.
+template <class T>
+void multiply_by_rows(const Product& product) {
+  constexpr int64_t kEnoughTasks = 8, kFewestTerms = 64, kStripBytes = 16 * 1024;
+  const int64_t rows = product.c.rows, columns = product.c.columns, depth = product.a.columns;
+  const int64_t strips = ceil_div(columns, kStripBytes / sizeof(T) / (rows == 1 ? 1 : 4));
+  const int64_t width = round_up(ceil_div(columns, strips), kPadding<T>),
+                pitch = width | kPadding<T>;
+  const int64_t wanted = std::min(
+      {ceil_div(kEnoughTasks, strips), depth / kFewestTerms, depth * width / (4 * kGrain)});
+  const int64_t pieces = std::max({wanted, ceil_div(depth, kTile), int64_t{1}});
+  const int64_t terms = round_up(ceil_div(depth, pieces), kLines), size = rows * pitch;
+
+  // An element that comes from memory takes as long as several that are packed.
+  const int64_t work = depth * width * kMultiplyAddsPerOperation;
+  for_each_product(ceil_div(columns, width), work, [&](int64_t index) {
+    const Product strip =
+        product.block(0, index * width, rows, std::min(width, columns - index * width));
+    const Scratch<T> sums(pieces * size);
+    parallel_for_each(pieces, [&](int64_t piece) {
+      const int64_t first = std::min(piece * terms, depth);
+      std::fill_n(sums + piece * size, size, T(0));
+      add_product<false>(strip.terms(first, std::min(terms, depth - first)), sums + piece * size,
+                         pitch);
+    });
+    for (const T* part = sums + size; part < sums + pieces * size; part += size) {
+      for (int64_t i = 0; i < size; ++i) sums[i] += part[i];
+    }
+    store_sums(strip, sums.data(), pitch);
+  });
 }
 
 }  // namespace
 
 template <class T>
 void multiply_few_rows(const Product& product) {
-  const Matrix &b = product.b, &c = product.c;
-  const bool by_dots = b.row_stride == 1 && b.column_stride != 1;
-  // Rows of b stream best in long runs. Columns are long runs already.
-  const int64_t least = round_up(grain_for(b.rows / 4), by_dots ? 4 * kLines : 64);
-  const int64_t strips = round_up(ceil_div(c.columns, kTile), parallel_width());
-  const int64_t share = by_dots ? 0 : round_up(ceil_div(c.columns, strips), 16);
-  parallel_for(c.columns, std::min(kTile, std::max(least, share)), [&](int64_t begin, int64_t end) {
-    multiply_strip<T>(product.block(0, begin, c.rows, end - begin), by_dots);
-  });
+  const Matrix& b = product.b;
+  b.row_stride == 1 && b.column_stride != 1 ? multiply_by_dots<T>(product)
+                                            : multiply_by_rows<T>(product);
 }
 
 #define INSTANTIATE(T) template void multiply_few_rows<T>(const Product&);
