@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-CXX_FILES = $(shell find csrc tests -name '*.cpp' -o -name '*.h')
+CXX_FILES = $(shell find csrc tests benchmarks -name '*.cpp' -o -name '*.h')
 
 .PHONY: demo build test test-full bench docs lint format wheel clean
 
@@ -22,8 +22,7 @@ test-full: build
 	$(BIN)/python -m pytest --full
 
 bench: build
-	$(BIN)/python -m benchmarks
-	$(BIN)/python -m benchmarks.compiled
+	$(BIN)/python -m benchmarks --page docs/performance.md
 
 docs: $(VENV)/.requirements-dev
 	$(BIN)/python -m codegen

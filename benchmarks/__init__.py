@@ -1,1 +1,1 @@
-"""Speed, as ratios to the CPU backend in the same run: `python -m benchmarks`."""
+"""Speed, as ratios to other backends in the same run: `python -m benchmarks`."""

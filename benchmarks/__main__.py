@@ -1,70 +1,84 @@
-"""Prints the table in docs/performance.md."""
+"""Times mapdev against its peers, and prints the tables of docs/performance.md."""
 
-import itertools
-import statistics
-import time
-from collections.abc import Callable
-from functools import partial
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
 
 import torch
 
-from benchmarks.timing import Workload, parse_options, print_table
-from examples.train_gpt import GPT, Trainer, make_batches
-from mapdevice import device as mapdev
+from benchmarks import chart, page, resources, tables
+from benchmarks.machine import Machine
+from benchmarks.suites import SUITES, Suite
+from benchmarks.timing import Row, run_suite
+from benchmarks.workloads import Sizes
 
 
-def tiny_add(device: str) -> Callable[[], torch.Tensor]:
-    x = torch.ones(1, device=device)
-    return lambda: x + x
+def _parse_options() -> argparse.Namespace:
+    keys = ", ".join([*(suite.key for suite in SUITES), "resources"])
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    text = f'run only the rows whose "suite: name" contains this. The suites are {keys}'
+    parser.add_argument("text", nargs="?", default="", help=text)
+    parser.add_argument("--rounds", type=int, default=9, help="turns for each side (default: 9)")
+    parser.add_argument("--vary", type=int, metavar="SEED", help="draw other shapes from this seed")
+    parser.add_argument("--page", type=Path, help="write the tables here, and a chart beside it")
+    options = parser.parse_args()
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    if not (_chosen(options) or options.text in "resources:"):
+        parser.error(f"no row's name contains {options.text!r}. The suites are {keys}.")
+    if options.page and (missing := page.missing_marks(options.page)):
+        parser.error(f"{options.page} needs the lines {', and '.join(missing)}")
+    return options
 
 
-def product(size: int, dtype: torch.dtype, device: str) -> Callable[[], torch.Tensor]:
-    torch.manual_seed(0)
-    a, b = torch.randn(2, size, size, dtype=dtype).to(device)
-    return lambda: torch.mm(a, b)
+def _chosen(options: argparse.Namespace) -> dict[Suite, list[int]]:
+    indices = {
+        suite: [
+            index
+            for index, workload in enumerate(suite.workloads(Sizes(options.vary)))
+            if options.text in f"{suite.key}: {workload.name}"
+        ]
+        for suite in SUITES
+    }
+    return {suite: some for suite, some in indices.items() if some}
 
 
-def training_step(device: str) -> Callable[[], torch.Tensor]:
-    torch.manual_seed(0)
-    trainer = Trainer(GPT(), device)
-    batches = itertools.cycle(make_batches(8).to(device))
-    return lambda: trainer.step(next(batches))
-
-
-WORKLOADS: dict[str, Workload] = {
-    "launch: add, one element": tiny_add,
-    "mm float32 256": partial(product, 256, torch.float32),
-    "mm float32 1024": partial(product, 1024, torch.float32),
-    "mm float32 2048": partial(product, 2048, torch.float32),
-    "mm float64 1024": partial(product, 1024, torch.float64),
-    "mm bfloat16 256": partial(product, 256, torch.bfloat16),
-    "mm float16 256": partial(product, 256, torch.float16),
-    "training step of the demo": training_step,
-}
-
-
-def queueing() -> str:
-    """How far ahead of the device the host can run."""
-    a = torch.randn(2048, 2048).to("mapdev")
-    shares = []
-    for _ in range(3):
-        start = time.perf_counter()
-        for _ in range(50):
-            torch.mm(a, a)
-        queued = time.perf_counter() - start
-        mapdev.synchronize()
-        shares.append(queued / (time.perf_counter() - start))
-    return (
-        f"Queuing 50 products of 2048 x 2048 takes {statistics.median(shares):.3%} of the time "
-        "until they finish."
-    )
+def _measure(
+    options: argparse.Namespace, machine: Machine, results: dict[Suite, list[Row]]
+) -> Iterator[str]:
+    """Yields the lines of the tables as they are measured, and adds their rows to `results`."""
+    for suite, indices in _chosen(options).items():
+        yield f"\n{tables.suite_header(suite)}"
+        for row in run_suite(suite, indices, options.vary, options.rounds):
+            results.setdefault(suite, []).append(row)
+            yield tables.suite_line(row, machine)
+    if options.text in "resources:":
+        yield f"\n{tables.GROWTH_HEADER}"
+        yield from map(tables.growth_line, resources.measure_growth())
+        yield tables.idling_line(resources.measure_idling())
 
 
 def main() -> None:
-    options = parse_options("python -m benchmarks", __doc__, [*WORKLOADS, "queueing"])
-    print_table(WORKLOADS, ("mapdev", "cpu"), options)
-    if options.text in "queueing":
-        print(queueing())
+    options = _parse_options()
+    # The contenders' processes import this module too, and the CPU's must not have the device.
+    from mapdevice import device as mapdev
+
+    machine = Machine.measure(torch.get_num_threads())
+    setting = tables.machine_line(machine, mapdev.get_device_name(), torch.__version__)
+    print(setting)
+    results: dict[Suite, list[Row]] = {}
+    lines = []
+    for line in _measure(options, machine, results):
+        print(line, flush=True)
+        lines.append(line)
+    summary = tables.summary(results)
+    if results:
+        print(f"\n{summary}")
+
+    if options.page:
+        page.rewrite(options.page, "summary", f"{setting}\n\n{summary}")
+        page.rewrite(options.page, "tables", "\n".join(lines).strip())
+        options.page.with_suffix(".svg").write_text(chart.draw(results), encoding="utf-8")
 
 
 if __name__ == "__main__":

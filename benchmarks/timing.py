@@ -1,91 +1,89 @@
-"""Times one workload in two ways, in turns, so that both meet the same noise."""
+"""Times a suite's sides in turns, so that all of them meet the same noise."""
 
-import argparse
+import contextlib
 import statistics
-import time
-from collections.abc import Callable, Collection
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-import torch
+import numpy
 
-from mapdevice import device as mapdev
+from benchmarks.contender import Contender, prepare, take_turn
+from benchmarks.suites import Suite
+from benchmarks.workloads import Side, Sizes, Workload
 
-# Given a side, such as a device, sets a workload up for it and returns one repetition of it.
-Workload = Callable[[str], Callable[[], torch.Tensor]]
-
-_SECONDS_PER_TURN = 0.15
-# One library's spinning threads would slow the next one down.
-_PAUSE = 0.05
+_SECONDS_PER_TURN = 0.06
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """Seconds for one repetition, in each round."""
+class Row:
+    suite: Suite
+    workload: Workload
+    # For each side, the seconds for one repetition in each round.
+    turns: dict[Side, list[float]]
 
-    ours: list[float]
-    peer: list[float]
+    def seconds(self, side: Side) -> float:
+        return statistics.median(self.turns[side])
+
+    def ratios(self, side: Side) -> list[float]:
+        pairs = zip(self.turns[side], self.turns[self.suite.ours], strict=True)
+        return sorted(theirs / ours for theirs, ours in pairs)
+
+    def ratio_to(self, side: Side) -> float:
+        return statistics.median(self.ratios(side))
 
     @property
-    def ratios(self) -> list[float]:
-        return sorted(peer / ours for ours, peer in zip(self.ours, self.peer, strict=True))
+    def peer(self) -> Side:
+        return min(self.suite.peers, key=self.ratio_to)
 
-    def __str__(self) -> str:
-        ratios = self.ratios
-        times = (_format_time(statistics.median(side)) for side in (self.ours, self.peer))
-        spread = f"{ratios[len(ratios) // 4]:.2f} to {ratios[-1 - len(ratios) // 4]:.2f}"
-        return "{:>10} {:>10}".format(*times) + f" {statistics.median(ratios):>7.2f}   {spread}"
+    @property
+    def ratio(self) -> float:
+        return self.ratio_to(self.peer)
 
-
-def parse_options(command: str, description: str, names: Collection[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog=command, description=description)
-    parser.add_argument("text", nargs="?", default="", help="run only names that contain this")
-    parser.add_argument("--rounds", type=int, default=15, help="turns for each side (default: 15)")
-    options = parser.parse_args()
-    if options.rounds < 1 or not any(options.text in name for name in names):
-        parser.error(f"give at least one round, and part of: {'; '.join(names)}")
-    return options
+    @property
+    def quartiles(self) -> tuple[float, float]:
+        ratios = self.ratios(self.peer)
+        return ratios[len(ratios) // 4], ratios[-1 - len(ratios) // 4]
 
 
-def print_table(
-    workloads: dict[str, Workload], sides: tuple[str, str], options: argparse.Namespace
+def run_suite(suite: Suite, chosen: list[int], seed: int | None, rounds: int) -> Iterator[Row]:
+    """Yields a row for each of the suite's workloads whose index is in `chosen`."""
+    workloads = suite.workloads(Sizes(seed))
+    with contextlib.ExitStack() as stack:
+        contenders = {
+            side: stack.enter_context(contextlib.closing(Contender(side))) for side in suite.sides
+        }
+        for index in chosen:
+            results = {
+                side: it.call(prepare, suite.key, index, seed) for side, it in contenders.items()
+            }
+            for side, result in results.items():
+                check_agreement(workloads[index], side, result, results[suite.peers[0]])
+            counts = {side: _repetitions(it) for side, it in contenders.items()}
+            turns: dict[Side, list[float]] = {side: [] for side in contenders}
+            for _ in range(rounds):
+                for side, contender in contenders.items():
+                    turns[side].append(contender.call(take_turn, counts[side]))
+            yield Row(suite, workloads[index], turns)
+
+
+def check_agreement(
+    workload: Workload, side: Side, actual: numpy.ndarray, expected: numpy.ndarray
 ) -> None:
-    """`sides` are ours and the peer."""
-    threads = torch.get_num_threads()
-    print(f"{mapdev.get_device_name()}, torch {torch.__version__}, {threads} threads")
-    print(f"{'':<28}{sides[0]:>10} {sides[1]:>10} {'ratio':>7}   quartiles")
-    for name, workload in workloads.items():
-        if options.text in name:
-            print(f"{name:<28}{compare(workload, sides, options.rounds)}", flush=True)
+    tolerance = workload.tolerance
+    if workload.is_random:
+        tolerance = 10 / actual.size**0.5  # Several standard errors.
+        actual, expected = (numpy.array([x.mean(), x.std()]) for x in (actual, expected))
+    error = numpy.linalg.norm(actual - expected) / numpy.linalg.norm(expected).clip(min=1e-30)
+    if actual.shape != expected.shape or not error <= tolerance:
+        raise RuntimeError(
+            f"{workload.name}: {side.name}'s result is off by a relative {error:.1e}"
+        )
 
 
-def compare(workload: Workload, sides: tuple[str, str], rounds: int) -> Comparison:
-    ours, peer = map(workload, sides)
-    actual, expected = ours().cpu().double(), peer().cpu().double()
-    error = (actual - expected).norm() / expected.norm()
-    if not error < 1e-2:
-        raise RuntimeError(f"the results of {sides} differ by a relative {error:.1e}")
-
-    counts = [_repetitions(side) for side in (ours, peer)]
-    turns = [(_time(ours, counts[0]), _time(peer, counts[1])) for _ in range(rounds)]
-    return Comparison([turn[0] for turn in turns], [turn[1] for turn in turns])
-
-
-def _repetitions(repeat: Callable[[], object]) -> int:
-    _time(repeat, 1)  # This one may compile.
+def _repetitions(contender: Contender) -> int:
     count = 1
-    while (seconds := _time(repeat, count)) * count < _SECONDS_PER_TURN / 10:
+    while (seconds := contender.call(take_turn, count)) * count < _SECONDS_PER_TURN / 10:
         count *= 10
-    return max(2, round(_SECONDS_PER_TURN / seconds))
-
-
-def _time(repeat: Callable[[], object], count: int) -> float:
-    time.sleep(_PAUSE)
-    start = time.perf_counter()
-    for _ in range(count):
-        repeat()
-    mapdev.synchronize()
-    return (time.perf_counter() - start) / count
-
-
-def _format_time(seconds: float) -> str:
-    return f"{seconds * 1e3:.1f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.1f} us"
+    if seconds < 10 * _SECONDS_PER_TURN:  # Early calls still fill caches of memory and code.
+        seconds = contender.call(take_turn, count)
+    return max(1, round(_SECONDS_PER_TURN / seconds))

@@ -3,9 +3,15 @@
 import pytest
 import torch
 
-from benchmarks.models import MODELS
+from benchmarks import networks
 
 pytestmark = pytest.mark.slow
+
+MODELS = {
+    "distilgpt2": lambda: networks.distilgpt2(2, 128),
+    "all-MiniLM-L6-v2": lambda: networks.minilm(8, 128),
+    "ResNet-50": lambda: networks.resnet50(4, 224),
+}
 
 
 def relative_error(actual, expected):
@@ -13,7 +19,7 @@ def relative_error(actual, expected):
     return ((actual - expected).norm() / expected.norm()).item()
 
 
-@pytest.mark.parametrize("name", ["distilgpt2", "all-MiniLM-L6-v2", "ResNet-50"])
+@pytest.mark.parametrize("name", MODELS)
 def test_forward_and_backward(name):
     model = MODELS[name]()
     module, x = model.module.to("mapdev").eval(), model.input.to("mapdev")

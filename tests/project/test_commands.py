@@ -1,4 +1,4 @@
-"""The `mapdevice` command, the demo and the benchmarks, as a user runs them."""
+"""The `mapdevice` command and the demo, as a user runs them."""
 
 import json
 import re
@@ -69,8 +69,3 @@ def test_the_demo_learns_as_the_cpu_does():
     assert last < 0.7 * first
     assert (first, last) == pytest.approx((cpu_first, cpu_last), abs=0.005)
     assert re.search(r"ms on the CPU.*\nPeak device memory: +[1-9].*\nFallbacks.*: +0\n", output)
-
-
-def test_a_benchmark_runs():
-    output = run_module("benchmarks", "launch", "--rounds", "1").stdout
-    assert re.search(r"launch: add, one element +[\d.]+ us +[\d.]+ us", output)

@@ -1,0 +1,87 @@
+"""One side of a comparison, in a process of its own.
+
+Only so can the CPU backend be timed as installed: without mapdevice, and with malloc untouched.
+"""
+
+import ctypes
+import gc
+import importlib
+import multiprocessing
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, TypeVar
+
+import numpy
+import torch
+
+from benchmarks.suites import SUITES
+from benchmarks.workloads import Side, Sizes
+
+T = TypeVar("T")
+
+
+class Contender:
+    def __init__(self, side: Side) -> None:
+        spawn = multiprocessing.get_context("spawn")
+        self._process = ProcessPoolExecutor(1, spawn, initializer=_start, initargs=(side,))
+
+    def call(self, function: Callable[..., T], *arguments: Any) -> T:
+        return self._process.submit(function, *arguments).result()
+
+    def close(self) -> None:
+        self._process.shutdown(cancel_futures=True)
+
+
+# The rest runs in the contender's process.
+
+_side: Side
+_repeat: Callable[[], Any] | None = None
+
+
+def _start(side: Side) -> None:
+    global _side
+    _side = side
+    if side.device == "mapdev":
+        importlib.import_module("mapdevice")
+    if side.threads:
+        torch.set_num_threads(side.threads)
+    if side.keeps_memory:
+        trim_threshold, mmap_max = -1, -4  # From glibc's malloc.h.
+        ctypes.CDLL(None).mallopt(mmap_max, 0)
+        ctypes.CDLL(None).mallopt(trim_threshold, -1)
+
+
+def prepare(key: str, index: int, seed: int | None) -> numpy.ndarray:
+    """Sets a suite's workload up, and returns its first result."""
+    global _repeat
+    _repeat = None
+    gc.collect()
+    suite = next(suite for suite in SUITES if suite.key == key)
+    torch.manual_seed(0)
+    _repeat = suite.workloads(Sizes(seed))[index].prepare(_side)
+    result = torch.as_tensor(_repeat()).detach().cpu().float().numpy()
+    _pause()
+    return result
+
+
+def take_turn(count: int) -> float:
+    """The seconds for one of `count` repetitions."""
+    assert _repeat is not None
+    start = time.perf_counter()
+    for _ in range(count):
+        _repeat()
+    torch.get_device_module(_side.device).synchronize()
+    seconds = time.perf_counter() - start
+    _pause()
+    return seconds / count
+
+
+def _pause() -> None:
+    """Waits until this process's threads stop spinning, or they would slow the next side."""
+    step = 0.005
+    for _ in range(200):
+        used = time.process_time()
+        time.sleep(step)
+        if time.process_time() - used < step / 10:
+            return

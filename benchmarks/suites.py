@@ -1,0 +1,83 @@
+"""The tables of the benchmark: which sides run which workloads, and the ratios that we aim for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+from benchmarks.workloads import Side, Sizes, Workload, kernels, models, products
+
+MAPDEV = Side("mapdev", "mapdev")
+CPU = Side("CPU")
+CPU_KEEPING = Side("CPU, memory kept", keeps_memory=True)
+OPENBLAS = Side("OpenBLAS", uses_numpy=True)
+MAPDEV_COMPILED = Side("mapdev, compiled", "mapdev", compiles=True)
+CPU_COMPILED = Side("CPU, compiled", compiles=True)
+
+
+@dataclass(frozen=True)
+class Suite:
+    key: str
+    title: str
+    workloads: Callable[[Sizes], list[Workload]]
+    ours: Side
+    # A ratio is the time of the fastest of these over ours.
+    peers: tuple[Side, ...]
+    # The least geometric mean of the ratios, and the least ratio.
+    targets: tuple[float, float]
+    # Timed and shown too.
+    others: tuple[Side, ...] = ()
+
+    @property
+    def sides(self) -> tuple[Side, ...]:
+        return (self.ours, *self.peers, *self.others)
+
+
+def _large(sizes: Sizes) -> list[Workload]:
+    return [
+        products.product(torch.float32, "square", "nn", sizes(1, 2048, 2048, 2048)),
+        kernels.convolution(sizes(16, 128, 56, 56), torch.contiguous_format),
+        kernels.convolution(sizes(16, 128, 56, 56), torch.channels_last),
+    ]
+
+
+SUITES = [
+    Suite(
+        "gemm",
+        "Products in float32 and float64",
+        products.full_precision,
+        MAPDEV,
+        (CPU, OPENBLAS),
+        (1.0, 0.8),
+    ),
+    Suite("bfloat16", "Products in bfloat16", products.bfloat16, MAPDEV, (CPU,), (1.0, 0.8)),
+    Suite(
+        "halves",
+        "Products in half precision",
+        products.half_beside_single,
+        MAPDEV,
+        (Side("our float32", "mapdev"),),
+        (0.85, 0.85),
+    ),
+    Suite("kernels", "Common kernels", kernels.common, MAPDEV, (CPU,), (1.5, 0.9), (CPU_KEEPING,)),
+    Suite("tiny", "Ops on a few elements", kernels.tiny, MAPDEV, (CPU,), (0.8, 0.65)),
+    Suite("eager", "Models, eager", models.whole, MAPDEV, (CPU,), (1.3, 1.0), (CPU_KEEPING,)),
+    Suite(
+        "compiled",
+        "Models, compiled",
+        models.whole,
+        MAPDEV_COMPILED,
+        (CPU_COMPILED,),
+        (1.15, 0.95),
+        (MAPDEV,),
+    ),
+    Suite("fusion", "Fusion", models.chain, MAPDEV_COMPILED, (MAPDEV,), (3, 3)),
+    Suite(
+        "threads",
+        "Two threads",
+        _large,
+        Side("two threads", "mapdev", threads=2),
+        (Side("one thread", "mapdev", threads=1),),
+        (1.8, 1.8),
+    ),
+]

@@ -1,0 +1,81 @@
+"""The results as Markdown."""
+
+import statistics
+from collections.abc import Iterable
+
+from benchmarks.machine import Machine
+from benchmarks.resources import Growth
+from benchmarks.suites import Suite
+from benchmarks.timing import Row
+
+
+def _line(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _header(first: str, *others: str) -> str:
+    return f"{_line([first, *others])}\n|---|{'--:|' * len(others)}"
+
+
+def _time(seconds: float) -> str:
+    value, unit = (seconds * 1e3, "ms") if seconds >= 1e-3 else (seconds * 1e6, "µs")
+    return f"{value:.{1 if value < 100 else 0}f} {unit}"
+
+
+def _against(value: float, target: float) -> str:
+    return f"{value:.2f}" if value >= target else f"**{value:.2f}, a miss**"
+
+
+def machine_line(machine: Machine, device: str, version: str) -> str:
+    return (
+        f"{machine.processor}, {machine.threads} threads, {device}, torch {version}. Measured "
+        f"peaks: {machine.flops / 1e9:.0f} GFLOP/s in float32, and {machine.bandwidth / 1e9:.0f} "
+        "GB/s from memory."
+    )
+
+
+def suite_header(suite: Suite) -> str:
+    times = (side.name for side in suite.sides)
+    more = (f"Ratio to {side.name}" for side in suite.others)
+    return f"### {suite.title}\n\n" + _header("Work", *times, "Ratio", "Quartiles", *more, "Share")
+
+
+def suite_line(row: Row, machine: Machine) -> str:
+    return _line(
+        [
+            row.workload.name,
+            *(_time(row.seconds(side)) for side in row.suite.sides),
+            _against(row.ratio, row.suite.targets[1]),
+            "{:.2f} to {:.2f}".format(*row.quartiles),
+            *(f"{row.ratio_to(side):.2f}" for side in row.suite.others),
+            machine.share(row.workload, row.seconds(row.suite.ours)),
+        ]
+    )
+
+
+def summary(results: dict[Suite, list[Row]]) -> str:
+    lines = [_header("Work", "Peer", "Rows", "Geometric mean", "Target", "Worst", "Target")]
+    for suite, rows in results.items():
+        ratios, (mean, worst) = [row.ratio for row in rows], suite.targets
+        peers = " or ".join(side.name for side in suite.peers)
+        cells = [_against(statistics.geometric_mean(ratios), mean), f"{mean:.2f}"]
+        cells += [_against(min(ratios), worst), f"{worst:.2f}"]
+        lines.append(_line([suite.title, peers, str(len(rows)), *cells]))
+    return "\n".join(lines)
+
+
+GROWTH_HEADER = "### Memory and growth\n\n" + _header(
+    "Training step", "Peak", "CPU's peak", "Ours over the CPU's", "Work", "Time", "Memory"
+)
+
+
+def growth_line(growth: Growth) -> str:
+    ours, base, cpu = growth.ours, growth.base, growth.cpu
+    memory = (ours.peak - ours.start) / (base.peak - base.start)
+    factors = (f"{factor:.1f}x" for factor in (growth.work, ours.seconds / base.seconds, memory))
+    peaks = (f"{cost.peak / 2**20:.0f} MiB" for cost in (ours, cpu))
+    return _line([growth.name, *peaks, f"{ours.peak / cpu.peak:.2f}", *factors])
+
+
+def idling_line(share: float) -> str:
+    return f"\nAfter its work, an idle device's process uses {share:.3%} of one core."

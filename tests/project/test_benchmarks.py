@@ -1,0 +1,81 @@
+"""The benchmark's command and its arithmetic. No test here asserts a speed."""
+
+import re
+import sys
+from xml.etree import ElementTree
+
+import numpy
+import pytest
+
+from benchmarks import chart, tables
+from benchmarks.contender import Contender
+from benchmarks.machine import Machine
+from benchmarks.suites import CPU, MAPDEV, OPENBLAS, SUITES
+from benchmarks.timing import Row, check_agreement
+from benchmarks.workloads import Sizes, Workload
+from support import run_python
+
+MARKS = "<!-- {0} -->\nold\n<!-- end of {0} -->\n"
+
+
+def run_benchmarks(*arguments, **options):
+    command = [sys.executable, "-m", "benchmarks", *map(str, arguments)]
+    return run_python(
+        f"sys.exit(subprocess.call({command}))", prelude="import subprocess, sys", **options
+    )
+
+
+def test_a_run_rewrites_only_the_marked_parts_of_a_page(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text(f"Before\n{MARKS.format('summary')}Between\n{MARKS.format('tables')}After\n")
+    output = run_benchmarks("tiny: add,", "--rounds", 1, "--page", page).stdout
+    (line,) = re.findall(r"^\| add, 4 x 4 \| [\d.]+ .s \| [\d.]+ .s \|.*", output, re.MULTILINE)
+    pattern = rf"Before\n.*GFLOP/s.*Geometric.*\nBetween\n.*{re.escape(line)}.*\nAfter\n"
+    assert re.fullmatch(pattern, page.read_text(), re.DOTALL)
+    assert "\nold\n" not in page.read_text()
+    assert len(ElementTree.parse(tmp_path / "page.svg").findall("{*}circle")) == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [(["no such row"], "no row's name contains"), (["--page", "README.md"], "needs the lines")],
+)
+def test_bad_options_are_refused_before_anything_runs(arguments, message):
+    result = run_benchmarks(*arguments, check=False)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert message in result.stderr
+
+
+def test_the_cpu_is_timed_without_the_device():
+    contender = Contender(CPU)
+    assert not contender.call(eval, "'mapdevice' in __import__('sys').modules")
+    contender.close()
+
+
+def test_a_ratio_is_to_the_faster_peer_and_a_miss_is_marked():
+    gemm, work = SUITES[0], Workload("<a & b>", print, flops=100, bytes=10)
+    rows = [
+        Row(gemm, work, {MAPDEV: [2, 2, 4], CPU: [9, 9, 9], OPENBLAS: [8, 6, 20]}),
+        Row(gemm, work, {MAPDEV: [4, 4, 4], CPU: [1, 1, 1], OPENBLAS: [2, 2, 2]}),
+    ]
+    assert [row.ratio for row in rows] == [4, 0.25]
+    assert "| 2 | 1.00 | 1.00 | **0.25, a miss** | 0.80 |" in tables.summary({gemm: rows})
+    assert tables.suite_line(rows[0], Machine("", 1, 100, 100)).endswith("| 50% FMA |")
+    dot = ElementTree.fromstring(chart.draw({gemm: rows})).find("{*}circle/{*}title")
+    assert dot.text == "<a & b>: 4.00"
+
+
+@pytest.mark.parametrize("is_random", [False, True])
+@pytest.mark.parametrize("factor", [1.1, float("nan")])
+def test_a_wrong_result_is_not_timed(factor, is_random):
+    work = Workload("noise", print, is_random=is_random)
+    expected = numpy.random.default_rng(0).normal(size=100_000)
+    check_agreement(work, MAPDEV, expected[::-1] if is_random else expected, expected)
+    with pytest.raises(RuntimeError, match="noise: mapdev's result is off"):
+        check_agreement(work, MAPDEV, expected * factor, expected)
+
+
+@pytest.mark.parametrize("suite", SUITES, ids=lambda suite: suite.key)
+def test_a_seed_draws_other_shapes_and_the_same_each_time(suite):
+    plain, varied, again = ([w.name for w in suite.workloads(Sizes(s))] for s in (None, 1, 1))
+    assert plain != varied == again
