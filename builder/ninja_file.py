@@ -34,7 +34,7 @@ _COMMON = "-std=c++20 -fPIC -pthread -DNDEBUG -Wall -Wno-psabi -Icsrc"
 _HOST = "-DAT_PER_OPERATOR_HEADERS -fvisibility-inlines-hidden -fno-semantic-interposition"
 # Nothing here changes a result: contraction is off, so only an explicit fma() is fused.
 _KERNELS = (
-    "-O2 -fvisibility=hidden -fwrapv -fno-strict-aliasing "
+    "-O2 -falign-loops=32 -fvisibility=hidden -fwrapv -fno-strict-aliasing "
     "-ffp-contract=off -fno-math-errno -fno-trapping-math"
 )
 # GCC takes each file of a bundle for a header and warns of its anonymous namespace, and it sees

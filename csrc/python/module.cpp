@@ -66,6 +66,8 @@ PYBIND11_MODULE(_C, m) {
     runtime::register_device();
     main_thread = main_thread_id;
     driver::set_wait_hooks(kPythonHooks);
+    py::module_::import("atexit").attr("register")(py::cpp_function(
+        runtime::settle_autograd_threads, py::call_guard<py::gil_scoped_release>()));
   });
   m.def("initialize", runtime::initialize);
   m.def("is_initialized", [] { return driver::started() && !driver::in_bad_fork(); });

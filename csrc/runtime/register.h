@@ -10,7 +10,10 @@ void register_device();
 // Starts the driver. PyTorch calls this before the first use of the device.
 void initialize();
 
-// The parts of the two, each in the file of its name.
+// To be called as Python exits, without the interpreter lock.
+void settle_autograd_threads();
+
+// The parts of the first two, each in the file of its name.
 void register_guard();
 void register_hooks();
 void register_allocator();

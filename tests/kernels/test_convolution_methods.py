@@ -96,3 +96,14 @@ def test_an_extreme_pixel_reaches_only_the_windows_that_hold_it(value):
     for got, wanted in zip(actual, expected, strict=True):
         assert torch.equal(got.isnan(), wanted.isnan())
         assert torch.equal(got.isposinf(), wanted.isposinf())
+
+
+def test_a_masked_convolution_is_exactly_causal():
+    function, x, weight, bias = build("winograd")
+    x, weight, bias = (t.detach().to("mapdev") for t in (x, weight, bias))
+    weight[:, :, 2] = 0
+    changed = x.clone()
+    changed[:, :, 7:] += 1e4
+    before = function(x.requires_grad_(), weight, bias)[:, :, :7]
+    assert torch.equal(function(changed, weight, bias)[:, :, :7], before)
+    assert not torch.autograd.grad(before.sum(), x)[0][:, :, 7:].any()

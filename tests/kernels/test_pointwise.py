@@ -166,6 +166,14 @@ def test_gelu_is_accurate_over_its_whole_range(approximate):
     assert_same(evaluate(x.to("mapdev")), exact, rtol=5e-7, atol=6e-7)
 
 
+def test_sines_of_ragged_rows_have_the_same_bits_for_any_thread_count(set_threads):
+    x, runs = (sample(199, 1003) * 50).to("mapdev"), []
+    for threads in (1, 5, 7):
+        set_threads(threads)
+        runs.append([x[:, :1001].sin().cpu(), torch._foreach_sin([x[0, :3], x])[1].cpu()])
+    torch.testing.assert_close(runs[1:], [runs[0]] * 2, rtol=0, atol=0)
+
+
 def test_log_is_within_one_unit_over_all_exponents():
     every_1009th = torch.arange(1, 0x7F800000, 1009, dtype=torch.int32).view(torch.float32)
     x = torch.cat([every_1009th, torch.linspace(0.5, 2, 100_001)])

@@ -207,7 +207,7 @@ def test_each_mistake_is_reported_with_its_line(generate):
         "{op: softplus, tier: kernel, kernel: SoftPlus, dtypes: floating}",
         "{op: softplus, tier: kernel, dtypes: floating}",
         "{op: bmm, tier: kernel, kernel: Gemm, dtypes: floating}",
-        "{op: linear, tier: composite}",
+        "{op: linear, tier: kernel, kernel: Gemm, dtypes: floating}",
         "{op: bmm, tier: composite, reuse: true}",
         "{op: dot, tier: composite, kernel: Gemm}",
         "{op: dot, tier: host}",

@@ -185,6 +185,27 @@ import time; time.sleep(0.2)
     assert run_python(code, timeout=60, OMP_NUM_THREADS="1").stderr == ""
 
 
+def test_exit_waits_for_autograds_thread_to_free_a_finished_pass():
+    # The hook's last reference dies with the pass, on that thread, after backward() has returned.
+    code = """
+    import threading, time
+    class SlowToDie:
+        def __call__(self):
+            pass
+        def __del__(self):
+            if threading.current_thread() is not threading.main_thread():
+                time.sleep(0.3)
+            print("freed", flush=True)
+    x = torch.ones(2, device="mapdev", requires_grad=True)
+    engine = torch.autograd.Variable._execution_engine
+    x.register_hook(lambda _: engine.queue_callback(SlowToDie()))
+    x.sum().backward()
+    torch.set_grad_enabled(False)
+    """
+    result = run_python(code)
+    assert (result.stdout, result.stderr) == ("freed\n", "")
+
+
 def test_ctrl_c_interrupts_every_kind_of_wait():
     code = f"""{LONG_QUEUE}
 import os, signal, threading

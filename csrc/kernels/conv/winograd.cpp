@@ -20,10 +20,11 @@ struct FiniteCheck {
   bool passed() const { return sum_lanes(zero_or_nan) == 0; }
 };
 
-// Gives the planes a row for each input channel and a column for each filter.
+// Gives the planes a row for each input channel and a column for each filter. Returns how many of
+// the weights are zero.
 template <class T>
-[[gnu::flatten]] void mix_filter_panel(const Convolution& args, const Matrix& filters,
-                                       int64_t first, const Planes<T>& planes) {
+[[gnu::flatten]] int64_t mix_filter_panel(const Convolution& args, const Matrix& filters,
+                                          int64_t first, const Planes<T>& planes) {
   using V = Vec<T>;
   constexpr int64_t kPanel = Planes<T>::kPanel;
   const int64_t inputs = filters.columns / 9, count = std::min(kPanel, filters.rows - first);
@@ -45,6 +46,9 @@ template <class T>
     }
     source += (args.channels_last ? 1 : 9) * kPanel;
   }
+  int32_t nonzero = 0;
+  for (int64_t i = 0; i < filters.columns * kPanel; ++i) nonzero += buffer[i] != 0;
+  return filters.columns * count - nonzero;
 }
 
 // Writes a region of the output, which has as many channels as the planes have columns.
@@ -90,9 +94,12 @@ bool convolve_slice(const Convolution& args, const Image& output, const Image& i
                     const Matrix& filters, const Matrix& bias) {
   const int64_t inputs = input.channels, outputs = output.channels;
   const Planes<T> mixed_filters(inputs, outputs, /*packed=*/true);
+  std::atomic<int64_t> zeros = 0;
   parallel_for_each(ceil_div(outputs, Planes<T>::kPanel), [&](int64_t panel) {
-    mix_filter_panel(args, filters, panel * Planes<T>::kPanel, mixed_filters);
+    zeros += mix_filter_panel(args, filters, panel * Planes<T>::kPanel, mixed_filters);
   });
+  if (16 * zeros > outputs * filters.columns) return false;
+
   const int64_t groups = ceil_div(outputs, kChannelGroup);
   const Scratch<T> offsets(groups * kChannelGroup);
   std::fill_n(offsets.data(), groups * kChannelGroup, T(0));

@@ -10,8 +10,9 @@ namespace mapdev::kernels::winograd {
 // Whether the method applies, and is the faster one. The images are those of one group.
 bool suits(const Convolution& args, const Image& output, const Image& input);
 
-// Both return whether all results are finite. If not, they are to be computed again by the
-// definition: the mixes subtract an infinity from itself, which would make a NaN of it.
+// Both return false if the results are to be computed again, by the definition. That is so if one
+// is not finite, since the mixes subtract an infinity from itself. And it is so for filters with
+// many zeros: a pixel that a mask hides cancels only within rounding, and would leak through.
 bool convolve(const Convolution& args, const Image& output, const Image& input,
               const Matrix& filters, const Matrix& bias);
 bool differentiate_filters(const Convolution& args, const Matrix& gradient, const Image& output,

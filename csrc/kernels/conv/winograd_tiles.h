@@ -2,8 +2,8 @@
 // channels, where the definition takes 36. Inputs and filters are each mixed into 16 planes, the
 // planes are multiplied as 16 matrix products, and the results are mixed back.
 //
-// Larger tiles save more but lose digits. This one only adds and halves, so it is as accurate as
-// the definition, and an output depends on no pixel outside its window.
+// Larger tiles save more but lose digits. This one only adds and halves, so it is about as accurate
+// as the definition, and an output depends on no pixel outside its window.
 #pragma once
 
 #include <array>

@@ -19,8 +19,9 @@ void parallel_for_groups(Operands operands, size_t width, Body body) {
     starts[group + 1] = starts[group] + operands[group * width].numel();
   }
   const int64_t* const last = starts + groups;
-  // Each element is computed alone, so the pieces may follow the threads: a few equal ones each.
-  const int64_t pieces = round_up(ceil_div(*last + 1, 4 * kGrain), 2 * parallel_width());
+  // Equal pieces, in a number that most teams share evenly. They must not follow the threads: the
+  // last bit of SLEEF's sine depends on the other lanes of its register.
+  const int64_t pieces = round_up(ceil_div(*last + 1, 4 * kGrain), 16);
   parallel_for(*last, std::max(kGrain, round_up(ceil_div(*last, pieces), 64)),
                [&](int64_t begin, int64_t end) {
                  while (begin < end) {

@@ -99,13 +99,25 @@ void repeat(void* target, const void* source, int64_t count) {
 
 }  // namespace
 
+// glibc gives long runs to `rep movsb`, which crawls on some AMD cores if the target lies just past
+// the source within a page. Blocks are aligned alike, so a small shift or pad makes that happen.
+void move_bytes(void* target, const void* source, int64_t count) {
+  constexpr int64_t kPage = 4096, kPiece = 1024;
+  auto* const to = static_cast<std::byte*>(target);
+  const auto* const from = static_cast<const std::byte*>(source);
+  const uintptr_t distance = reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(from);
+  const bool is_slow = distance % kPage - 1 < 64 && distance >= static_cast<uintptr_t>(count);
+  const int64_t piece = is_slow ? kPiece : count;
+  for (int64_t done = 0; done < count; done += piece) {
+    std::memmove(to + done, from + done, std::min(piece, count - done));
+  }
+}
+
 void move_elements(void* target, int64_t target_stride, const void* source, int64_t source_stride,
                    int64_t count, int item_size) {
   if (count == 0) return;
-  if (target_stride == 1 && source_stride == 1) {
-    std::memmove(target, source, count * item_size);
-    return;
-  }
+  if (target_stride == 1 && source_stride == 1)
+    return move_bytes(target, source, count * item_size);
   if (target_stride == 1 && source_stride == 0) {
     switch (item_size) {
       case 1: return repeat<uint8_t>(target, source, count);

@@ -20,7 +20,10 @@ class Feeder {
       const Flat& flat = *new (&flats_[k]) Flat(operands[k], order);
       const bool is_scalar = k >= loop.outputs && (flat.is_uniform() || flat.size() == 1);
       const bool stays_wide = is_scalar && loop.wide_scalars && !std::integral<T>;
+      const bool by_row =
+          k >= loop.outputs && flat.row_stride() == 0 && flat.row_length() >= kLongRow;
       is_scalar_[k] = is_scalar;
+      repeated_ |= (is_scalar || by_row) << k;
       needs_rounding_[k] = args.dtype != kDType<T> && flat.dtype() != args.dtype &&
                            flat.dtype() != DType::Bool && !stays_wide;
     }
@@ -28,11 +31,12 @@ class Feeder {
 
   void run(int64_t begin, int64_t end) {
     for (int k = 0; k < count_; ++k) {
-      if (!is_scalar_[k]) continue;
-      load(k, 0, 1);
-      std::fill_n(tile(k), std::min(kTile, round_up(end - begin, kLanes)), tile(k)[0]);
+      if (is_scalar_[k]) load_repeated(k, 0);
     }
     while (begin < end) {
+      for (int k = 0; k < count_; ++k) {
+        if (is_repeated(k) && !is_scalar_[k]) load_repeated(k, begin);
+      }
       if (run_in_place(begin, end)) continue;
       const int64_t count = next_count(begin, end);
       run_tile(begin, count);
@@ -44,31 +48,25 @@ class Feeder {
   static constexpr int64_t kLanes = Vec<T>::kLanes;
 
   T* tile(int k) { return tiles_[k].data(); }
+  bool is_repeated(int k) const { return repeated_ >> k & 1; }
 
-  // The commonest case needs no tiles: each operand is a scalar, or T all along its row. Moves
+  // The commonest case needs no tiles: each operand is repeated, or T all along its row. Moves
   // `position` on to the last whole register of the shortest row, unless this is not that case.
   bool run_in_place(int64_t& position, int64_t end) {
-    int64_t count = end - position, step = INT64_MAX;
+    int64_t count = end - position;
     T* arrays[kMaxPointwiseOperands];
     for (int k = 0; k < count_; ++k) {
-      if (is_scalar_[k]) {
-        arrays[k] = tile(k);
-        step = kTile;
-        continue;
-      }
-      arrays[k] = needs_rounding_[k] ? nullptr : flats_[k].template direct<T>(position, 1);
+      arrays[k] = is_repeated(k)       ? tile(k)
+                  : needs_rounding_[k] ? nullptr
+                                       : flats_[k].template direct<T>(position, 1);
       if (!arrays[k]) return false;
       const int64_t row = flats_[k].row_length();
       if (row < flats_[k].size()) count = std::min(count, row - position % row);
     }
     count -= count % kLanes;
     if (count < kLongRow) return false;
+    loop_.run(args_, arrays, count, repeated_);
     position += count;
-    for (; count > 0; count -= step) {
-      step = std::min(step, count);
-      loop_.run(args_, arrays, step);
-      for (int k = 0; k < count_; ++k) arrays[k] += is_scalar_[k] ? 0 : step;
-    }
     return true;
   }
 
@@ -87,20 +85,25 @@ class Feeder {
     if (needs_rounding_[k]) round_to(args_.dtype, count, tile(k));
   }
 
+  void load_repeated(int k, int64_t position) {
+    load(k, position, 1);
+    std::fill_n(tile(k), kLanes, T(tile(k)[0]));
+  }
+
   void run_tile(int64_t position, int64_t count) {
     const int64_t padded = round_up(count, kLanes);
     T* arrays[kMaxPointwiseOperands];
     for (int k = 0; k < count_; ++k) {
-      const bool may_stay = padded == count && !is_scalar_[k] && !needs_rounding_[k];
+      const bool may_stay = padded == count && !is_repeated(k) && !needs_rounding_[k];
       arrays[k] = may_stay ? flats_[k].template direct<T>(position, count) : nullptr;
       if (arrays[k]) continue;
       arrays[k] = tile(k);
-      if (k < loop_.outputs || is_scalar_[k]) continue;
+      if (k < loop_.outputs || is_repeated(k)) continue;
       load(k, position, count);
       // Padding repeats a real element, so that it cannot be the one to divide by zero.
       std::fill(tile(k) + count, tile(k) + padded, tile(k)[0]);
     }
-    loop_.run(args_, arrays, padded);
+    loop_.run(args_, arrays, padded, repeated_);
     for (int k = 0; k < loop_.outputs; ++k) {
       if (arrays[k] != tile(k)) continue;
       if (needs_rounding_[k]) round_to(args_.dtype, count, tile(k));
@@ -111,6 +114,7 @@ class Feeder {
   const PointwiseLoop<T>& loop_;
   const PointwiseArgs& args_;
   const int count_;
+  uint32_t repeated_ = 0;  // A bit for each input that has one value all along a row.
   bool is_scalar_[kMaxPointwiseOperands], needs_rounding_[kMaxPointwiseOperands];
   Flat flats_[kMaxPointwiseOperands];
   Tile<T> tiles_[kMaxPointwiseOperands];

@@ -21,8 +21,9 @@ inline constexpr int kMaxPointwiseOperands = 8;
 
 template <class T>
 struct PointwiseLoop {
-  // `arrays` holds the outputs, then the inputs. `count` is a multiple of Vec<T>::kLanes.
-  void (*run)(const PointwiseArgs& args, T* const* arrays, int64_t count);
+  // `arrays` holds the outputs, then the inputs. `count` is a multiple of Vec<T>::kLanes. An input
+  // whose bit is set in `repeated` is one register, which serves throughout.
+  void (*run)(const PointwiseArgs& args, T* const* arrays, int64_t count, uint32_t repeated);
   int outputs, inputs;
   // Inputs are rounded to the promoted type, as on the CPU. A functor that declares kWideScalars
   // gets 0-dim operands unrounded, so that `half * 100000` need not overflow.
@@ -106,13 +107,25 @@ V get(const T* source) {
 
 // Flattened, because a call inside the loop would spill every vector register.
 template <class Functor, class T, class V, int Outputs, size_t... Input>
-[[gnu::flatten]] void loop(const PointwiseArgs& args, T* const* arrays, int64_t count) {
+[[gnu::flatten]] void loop(const PointwiseArgs& args, T* const* arrays, int64_t count,
+                           uint32_t repeated) {
   // Local copies, which the compiler knows that the stores below cannot change.
   const Functor functor = construct<Functor>(args);
   T* at[Outputs + sizeof...(Input)];
   std::copy_n(arrays, std::size(at), at);
-  for (int64_t i = 0; i < count; i += sizeof(V) / sizeof(T)) {
-    put(at, i, functor(get<V>(at[Outputs + Input] + i)...));
+  constexpr int64_t kStep = sizeof(V) / sizeof(T);
+  const std::array<int64_t, sizeof...(Input)> masks{
+      (repeated >> (Outputs + Input) & 1 ? 0 : -1)...};
+  const auto apply = [&](int64_t i) {
+    put(at, i, functor(get<V>(at[Outputs + Input] + (i & masks[Input]))...));
+  };
+  if constexpr (std::same_as<V, Vec<float>>) {
+    // Fewer instructions for each cache line keep more lines in flight. Only float is worth the
+    // code.
+#pragma GCC unroll 2
+    for (int64_t i = 0; i < count; i += kStep) apply(i);
+  } else {
+    for (int64_t i = 0; i < count; i += kStep) apply(i);
   }
 }
 

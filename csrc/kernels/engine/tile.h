@@ -42,6 +42,9 @@ void store_runs(void* target, DType dtype, Runs runs, const T* tile);
 template <class T>
 void round_to(DType dtype, int64_t count, T* tile);
 
+// As memmove, without the case in which that is ten times slower.
+void move_bytes(void* target, const void* source, int64_t count);
+
 // Copies without looking at the values.
 void move_elements(void* target, int64_t target_stride, const void* source, int64_t source_stride,
                    int64_t count, int item_size);

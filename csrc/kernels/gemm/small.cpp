@@ -10,7 +10,9 @@ bool try_multiply_small(const Product& product) {
   constexpr int64_t kRoom = 16 * 1024 / sizeof(T);
   const auto& [a, b, c, alpha, addend, beta] = product;
   const int64_t m = c.rows, n = c.columns, k = a.columns, pitch = round_up(n, Vec<T>::kLanes);
-  if (std::max({m * k, k * pitch, m * pitch}) > kRoom || k > 512) return false;
+  // Matrices that need a cast are in the cache twice.
+  const int64_t largest = c.dtype == kDType<T> ? kRoom : kRoom / 2;
+  if (std::max({m * k, k * pitch, m * pitch}) > largest || k > 512) return false;
 
   alignas(64) std::byte memory[3][kRoom * sizeof(T)];
   const auto buffer = [&](int index) { return reinterpret_cast<T*>(memory[index]); };

@@ -95,7 +95,7 @@ void interleave_rows(const Operand& out, Operands inputs, const int64_t* starts,
     int64_t i = std::upper_bound(starts, starts + count, column) - starts - 1;
     for (std::byte *target = out.bytes + begin, *last = out.bytes + end; target < last;) {
       const int64_t length = std::min(starts[i + 1] - column, last - target);
-      std::memcpy(target, inputs[i].bytes + row * pitches[i] + column - starts[i], length);
+      move_bytes(target, inputs[i].bytes + row * pitches[i] + column - starts[i], length);
       target += length;
       column += length;
       if (++i == count) {

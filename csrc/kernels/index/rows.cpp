@@ -1,7 +1,5 @@
 #include "kernels/index/rows.h"
 
-#include <cstring>
-
 #include "kernels/engine/parallel.h"
 #include "kernels/engine/vec.h"
 
@@ -78,7 +76,7 @@ void move_batch(Item* target, const Item* source, const RowBatch batch) {
     }
   } else if (target_step == 1 && source_step == 1) {
     for (int64_t row = 0; row < count; ++row) {
-      std::memmove(target + targets[row], source + sources[row], length * sizeof(Item));
+      move_bytes(target + targets[row], source + sources[row], length * sizeof(Item));
     }
   } else {
     for (int64_t row = 0; row < count; ++row) {

@@ -75,8 +75,9 @@ Division<T> divide_toward_zero(T a, T b) {
 template <std::integral T>
 Division<T> divide_down(T a, T b) {
   const auto [quotient, remainder] = divide_toward_zero(a, b);
-  const bool overshot = remainder != 0 && (remainder < 0) != (b < 0);
-  return {quotient - overshot, overshot ? remainder + b : remainder};
+  // Signs are often random, so this must not become a branch.
+  const T overshot = (remainder != 0) & ((remainder ^ b) < 0);
+  return {quotient - overshot, remainder + overshot * b};
 }
 
 struct Fmod {

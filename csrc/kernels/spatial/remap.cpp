@@ -4,7 +4,7 @@
 #include <cstring>
 #include <vector>
 
-#include "kernels/engine/types.h"
+#include "kernels/engine/tile.h"
 #include "kernels/spatial/scatter_planes.h"
 
 namespace mapdev::kernels {
@@ -37,24 +37,32 @@ Sources sources_of(const Remap& args, const Image& input, const Image& output) {
   return sources;
 }
 
-// Moves `channels` contiguous elements for each pixel of a row.
+// Moves `channels` contiguous elements for each pixel of a row. The pixels of `run` are consecutive
+// on both sides.
 template <class Item>
 void remap_row(void* target, int64_t target_stride, const void* source, int64_t source_stride,
-               std::span<const int64_t> columns, int64_t channels) {
+               std::span<const int64_t> columns, Range run, int64_t channels) {
   Item* to = static_cast<Item*>(target);
   const Item* const from = static_cast<const Item*>(source);
-  if (channels == 1) {
+  const auto move = [&](std::span<const int64_t> some) __attribute__((always_inline)) {
+    if (channels == 1) {
 #pragma GCC unroll 4
-    for (const int64_t column : columns) {
-      *to = from[column * source_stride];
-      to += target_stride;
+      for (const int64_t column : some) {
+        *to = from[column * source_stride];
+        to += target_stride;
+      }
+    } else {
+      for (const int64_t column : some) {
+        std::copy_n(from + column * source_stride, channels, to);
+        to += target_stride;
+      }
     }
-  } else {
-    for (const int64_t column : columns) {
-      std::copy_n(from + column * source_stride, channels, to);
-      to += target_stride;
-    }
-  }
+  };
+  move(columns.first(run.begin));
+  if (run.size() == 0) return;
+  move_bytes(to, from + columns[run.begin] * channels, run.size() * channels * sizeof(Item));
+  to += run.size() * channels;
+  move(columns.subspan(run.end));
 }
 
 // The consecutive columns around the middle of a row, which in padding are most of it. If they are
@@ -74,7 +82,6 @@ void copy_pixels(const Image& output, const Image& input, const Sources& sources
   const int64_t depth = output.size[0], height = output.size[1], row = output.size[2] * together;
   const bool is_dense = output.stride[2] == together;
   const std::span<const int64_t> columns = sources[2];
-  const int64_t pixel_bytes = together * output.item_size;
   const Range run = is_dense && input.stride[2] == together ? middle_run(columns)
                                                             : Range{output.size[2], output.size[2]};
   decltype(&remap_row<Bits<1>>) move_row;
@@ -85,20 +92,19 @@ void copy_pixels(const Image& output, const Image& input, const Sources& sources
     for (int64_t slice = begin / height; slice * height < end; ++slice) {
       const int64_t n = slice / depth / planes, c = slice / depth % planes, d = slice % depth;
       const int64_t top = std::max<int64_t>(begin - slice * height, 0);
-      for (int64_t h = top; h < std::min(height, end - slice * height); ++h) {
-        std::byte* const target = output.at(n, c, {d, h, 0});
-        if (is_dense && h > top && sources[1][h] == sources[1][h - 1]) {
-          std::copy_n(output.at(n, c, {d, h - 1, 0}), row * output.item_size, target);
-        } else {
-          const std::byte* const source = input.at(n, c, {sources[0][d], sources[1][h], 0});
-          move_row(target, output.stride[2], source, input.stride[2], columns.first(run.begin),
-                   together);
-          if (run.size() == 0) continue;
-          std::memcpy(target + run.begin * pixel_bytes, source + columns[run.begin] * pixel_bytes,
-                      run.size() * pixel_bytes);
-          move_row(target + run.end * pixel_bytes, together, source, together,
-                   columns.subspan(run.end), together);
+      const int64_t bottom = std::min(height, end - slice * height);
+      const int64_t to_step = output.stride[1] * output.item_size;
+      const int64_t from_step = input.stride[1] * input.item_size;
+      const std::byte* const plane = input.at(n, c, {sources[0][d], 0, 0});
+      const int64_t* const lines = sources[1].data();
+      std::byte* target = output.at(n, c, {d, top, 0});
+      for (int64_t h = top; h < bottom; ++h, target += to_step) {
+        if (is_dense && h > top && lines[h] == lines[h - 1]) {
+          std::memcpy(target, target - to_step, row * output.item_size);
+          continue;
         }
+        move_row(target, output.stride[2], plane + lines[h] * from_step, input.stride[2], columns,
+                 run, together);
       }
     }
   });

@@ -57,19 +57,19 @@ struct GruSteps {
   }
 };
 
-// One layer in one direction. Its inputs are the input's gates for all steps, the hidden weight,
-// the first states and any two biases. Its results are the outputs and the last states.
+// One layer in one direction. Its inputs are the sequence, the two weights, the first states and
+// any two biases. Its results are the outputs and the last states.
 template <class Cell>
 struct Recurrence : torch::autograd::Function<Recurrence<Cell>> {
   using Context = torch::autograd::AutogradContext;
-  static constexpr int64_t kStates = Cell::kStates, kPerStep = kStates + 1, kBiases = 2 + kStates;
+  static constexpr int64_t kStates = Cell::kStates, kPerStep = kStates + 1, kBiases = 3 + kStates;
 
   // Appends what each step leaves to `history`, if that is given.
   static Tensors unroll(TensorList inputs, Tensors* history) {
     const bool has_biases = std::ssize(inputs) > kBiases;
-    const Tensor weight = inputs[1].t();
-    Tensors states = inputs.slice(2, kStates).vec(), outputs;
-    for (const Tensor& gates : inputs[0].unbind()) {
+    const Tensor weight = inputs[2].t();
+    Tensors states = inputs.slice(3, kStates).vec(), outputs;
+    for (const Tensor& gates : inputs[0].matmul(inputs[1].t()).unbind()) {
       states = Cell::forward(gates, states[0].mm(weight), states,
                              has_biases ? inputs[kBiases] : Tensor(),
                              has_biases ? inputs[kBiases + 1] : Tensor());
@@ -95,28 +95,38 @@ struct Recurrence : torch::autograd::Function<Recurrence<Cell>> {
     if (at::GradMode::is_enabled()) return differentiable_backward(inputs, grads);
 
     const auto after = [&](int64_t step) {
-      return step < 0 ? inputs.slice(2, kStates)
+      return step < 0 ? inputs.slice(3, kStates)
                       : TensorList(saved).slice(count + step * kPerStep, kPerStep);
     };
     // Products with few rows are fastest with the weights stored as a linear layer's are.
-    const Tensor weight = steps < 8 ? inputs[1] : inputs[1].t().contiguous().t();
+    const Tensor weight = steps < 8 ? inputs[2] : inputs[2].t().contiguous().t();
     Tensors carried(grads.begin() + 1, grads.end());
-    Tensors of_input(steps), of_hidden(steps), earlier(steps);
+    Tensors earlier(steps);
+    Tensor input_gates, hidden_gates;
     for (int64_t step = steps - 1; step >= 0; --step) {
       carried[0] = carried[0] + grads[0][step];
-      std::tie(of_input[step], of_hidden[step], carried.back()) =
+      const auto [of_input, of_hidden, of_state] =
           Cell::backward(carried, after(step - 1), after(step));
-      carried[0] =
-          kStates == 1 ? carried[0].addmm(of_hidden[step], weight) : of_hidden[step].mm(weight);
+      const bool are_one = of_hidden.is_same(of_input);
+      if (!input_gates.defined()) {
+        const at::DimVector sizes{steps, of_input.size(0), of_input.size(1)};
+        input_gates = of_input.new_empty(sizes);
+        hidden_gates = are_one ? input_gates : of_hidden.new_empty(sizes);
+      }
+      input_gates[step].copy_(of_input);
+      if (!are_one) hidden_gates[step].copy_(of_hidden);
+      carried.back() = of_state;
+      carried[0] = kStates == 1 ? of_state.addmm(of_hidden, weight) : of_hidden.mm(weight);
       earlier[step] = after(step - 1)[0];
     }
 
-    const Tensor input_gates = at::stack(of_input);
-    const Tensor hidden_gates =
-        of_hidden[0].is_same(of_input[0]) ? input_gates : at::stack(of_hidden);
-    Tensors results{input_gates, context->needs_input_grad(1)
-                                     ? hidden_gates.flatten(0, 1).t().mm(at::cat(earlier))
-                                     : Tensor()};
+    const auto rows = [](const Tensor& sequence) {
+      return sequence.reshape({-1, sequence.size(2)});
+    };
+    Tensors results(3);
+    if (context->needs_input_grad(0)) results[0] = input_gates.matmul(inputs[1]);
+    if (context->needs_input_grad(1)) results[1] = rows(input_gates).t().mm(rows(inputs[0]));
+    if (context->needs_input_grad(2)) results[2] = rows(hidden_gates).t().mm(at::cat(earlier));
     results.insert(results.end(), carried.begin(), carried.end());
     if (count > kBiases) {
       results.insert(results.end(), {input_gates.sum({0, 1}), hidden_gates.sum({0, 1})});
@@ -195,7 +205,7 @@ struct LayerStack {
           return index % directions ? all.flip(0) : all;
         };
         const TensorList own = parameters.slice(index * per_layer, per_layer);
-        Tensors inputs{in_order(sequence).contiguous().matmul(own[0].t()), own[1]};
+        Tensors inputs{in_order(sequence).contiguous(), own[0], own[1]};
         for (const Tensor& state : states) inputs.push_back(state[index]);
         inputs.insert(inputs.end(), own.begin() + 2, own.end());
 
