@@ -35,9 +35,13 @@ void Record::assign(const Launch& launch) {
   launch_.args = keep(launch.args.data(), launch.args.size());
 }
 
+#ifdef __x86_64__
+[[gnu::target("prfchw")]]  // Or the lines would arrive read-only.
+#endif
 void Record::prefetch() {
   constexpr size_t kUsualWords = 32, kWordsInLine = 4;
   __builtin_prefetch(&launch_, 1);
+  __builtin_prefetch(&buffer_, 1);
   for (size_t i = 0; i < std::min(buffer_.size(), kUsualWords); i += kWordsInLine) {
     __builtin_prefetch(&buffer_[i], 1);
   }

@@ -10,7 +10,9 @@
 namespace mapdev::driver {
 
 void Mark::wait() const {
-  if (stream) host_wait(stream->completed_, position);
+  if (!stream) return;
+  stream->awaited_.store(position, std::memory_order_relaxed);
+  host_wait(stream->completed_, position);
 }
 
 void Mark::synchronize() const {
@@ -74,12 +76,21 @@ Mark Stream::stamp(std::shared_ptr<Clock::time_point> time) {
 }
 
 void Stream::work() {
+  // Each look at the queue costs the host's next launch a cache miss. So tiny kernels are taken
+  // several at a time, unless the host is waiting for them.
+  constexpr std::chrono::microseconds kLookInterval(8);
   os::become_worker(name_);
+  submitted_.wait(1);
+  Command* const ring = ring_.data();  // Read once: it shares a cache line with the host's lock.
   for (uint64_t next = 0;;) {
     submitted_.wait(next + 1);
+    const Clock::time_point next_look = Clock::now() + kLookInterval;
     for (const uint64_t end = submitted_.value(); next < end; ++next) {
-      run(ring_[next % kCapacity]);
+      run(ring[next % kCapacity]);
       completed_.increment();
+    }
+    while (awaited_.load(std::memory_order_relaxed) <= next && Clock::now() < next_look) {
+      std::this_thread::yield();
     }
   }
 }

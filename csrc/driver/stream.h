@@ -82,6 +82,7 @@ class Stream {
   std::vector<Command> ring_;  // Empty until the worker starts.
   uint64_t seen_completed_ = 0;
   Counter submitted_, completed_;
+  alignas(64) std::atomic<uint64_t> awaited_ = 0;  // The position of the latest host wait: a hint.
 
   std::mutex failure_mutex_;
   std::vector<std::pair<uint64_t, std::shared_ptr<Failure>>> failures_;  // With their positions.

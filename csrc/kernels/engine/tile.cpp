@@ -53,12 +53,12 @@ using V = Vec<float>;
 
 template <class Narrow>
   requires std::same_as<Narrow, Half> || std::same_as<Narrow, BFloat16>
-void convert(float* target, const Narrow* source, int64_t count) {
+void convert(float* target, const Narrow* source, int64_t count, int64_t to_next = kTile) {
   int64_t i = 0;
 #pragma GCC unroll 2
   for (; i + 2 * V::kLanes <= count; i += 2 * V::kLanes) {
     // The next tile is fetched now, since nothing reads memory while this one is worked on.
-    __builtin_prefetch(source + i + kTile, 0, 2);
+    __builtin_prefetch(source + i + to_next, 0, 2);
     load_widened(source + i).store(target + i);
     load_widened(source + i + V::kLanes).store(target + i + V::kLanes);
   }
@@ -94,11 +94,14 @@ inline void convert(Half* target, const float* source, int64_t count) {
 template <class To, class From>
 void convert_runs(To* target, int64_t target_stride, const From* source, int64_t source_stride,
                   int64_t runs, int64_t count) {
-  if (target_stride == count && source_stride == count) count *= std::exchange(runs, 1);
+  if (target_stride == count && source_stride == count)
+    source_stride = count *= std::exchange(runs, 1);
   for (int64_t run = 0; run < runs; ++run, target += target_stride, source += source_stride) {
     if constexpr (std::same_as<To, From>) {
       for_each_vec<To>(
           count, [&](int64_t i, auto n) { Vec<To>::load(source + i, n).store(target + i, n); });
+    } else if constexpr (requires { convert(target, source, count, 0); }) {
+      convert(target, source, count, runs * source_stride);
     } else {
       convert(target, source, count);
     }

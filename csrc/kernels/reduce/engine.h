@@ -182,11 +182,13 @@ class LoopsOfReducer final : public ReduceLoops<T> {
     const auto at = [&](int64_t i) { return lift(V::load(row + i), lane + (first + i)); };
     const State none = reducer_.identity();
     State a = none, b = none;
-    int64_t i = 0;
-    for (; i + 4 * kLanes <= length; i += 4 * kLanes) {
+    // Each state takes one half, since two streams come from memory faster than one.
+    const int64_t half = length / (4 * kLanes) * 2 * kLanes;
+    for (int64_t i = 0; i < half; i += 2 * kLanes) {
       a = reducer_.merge(a, reducer_.merge(at(i), at(i + kLanes)));
-      b = reducer_.merge(b, reducer_.merge(at(i + 2 * kLanes), at(i + 3 * kLanes)));
+      b = reducer_.merge(b, reducer_.merge(at(half + i), at(half + i + kLanes)));
     }
+    int64_t i = 2 * half;
     for (; i + kLanes <= length; i += kLanes) a = reducer_.merge(a, at(i));
     if constexpr (kLanes > 1) {
       if (i < length) {
