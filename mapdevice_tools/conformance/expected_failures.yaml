@@ -26,8 +26,8 @@ failures:
     dtype: complex64
     check: gradients
     reason: >
-      One sample is ill-conditioned. Our error is 1.4e-5 of the result, and the CPU's happens to be
-      1.3e-6. On inputs a few roundings away, the CPU's is between 4e-6 and 9e-6.
+      One sample is ill-conditioned. Our error can be 1.4e-5 of the result, and the CPU's happens to
+      be 1.3e-6. On inputs a few roundings away, the CPU's is between 4e-6 and 9e-6.
 
   - op: logspace.tensor_overload
     dtype: [complex64, complex128]
