@@ -85,6 +85,8 @@ class _GPT(nn.Module):
 
 
 class _Block(nn.Module):
+    """The demo's block. Importing that would register the device in the CPU's process too."""
+
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
