@@ -108,26 +108,30 @@ void pack_panel(const Convolution& args, const Matrix& filters, T* panel) {
 }
 
 // Adds one pass to a tile of pixels and filters. `product` describes b, c and the addend.
-template <class T, int Rows>
+template <class T, int Rows, int Vectors = Microtile<T>::kVectors>
 [[gnu::flatten]] void multiply_patches(const DirectProduct<T>& product, const T* const* corners,
-                                       const Pass& pass, int64_t top) {
-  constexpr int kVectors = Microtile<T>::kVectors;
-  const T* panel = product.b;
-  for (int64_t left = 0; left < product.columns; left += Microtile<T>::kColumns) {
-    RegisterTile<T, Rows, kVectors, false> tile(product, top, left);
-    const T* b = panel;
+                                       const Pass& pass, int64_t top, int64_t left) {
+  constexpr int kColumns = Microtile<T>::kColumns;
+  for (; left < product.columns; left += kColumns) {
+    // The last panel may need fewer registers.
+    if constexpr (Vectors > 1) {
+      if (product.columns - left <= (Vectors - 1) * Vec<T>::kLanes) {
+        return multiply_patches<T, Rows, Vectors - 1>(product, corners, pass, top, left);
+      }
+    }
+    RegisterTile<T, Rows, Vectors, false> tile(product, top, left);
+    const T* b = product.b + left / kColumns * product.panel_stride;
     for (const Run& run : pass) {
       const T* rows[Rows];
 #pragma GCC unroll 8
       for (int i = 0; i < Rows; ++i) rows[i] = corners[top + i] + run.offset;
 #pragma GCC unroll 2
-      for (int64_t k = 0; k < run.length; ++k, b += Microtile<T>::kColumns) {
+      for (int64_t k = 0; k < run.length; ++k, b += kColumns) {
         tile.add([&](int i) { return rows[i][k]; },
                  [&](int j) { return Vec<T>::load(b + j * Vec<T>::kLanes); });
       }
     }
     tile.finish();
-    panel += product.panel_stride;
   }
 }
 
@@ -141,7 +145,7 @@ void multiply_band(DirectProduct<T> product, const T* const* corners,
   for (const Pass& pass : passes) {
     for (int64_t top = 0, height; top < product.rows; top += height) {
       height = next_tile_height<T>(product.rows - top);
-      kByRows[height - 1](product, corners, pass, top);
+      kByRows[height - 1](product, corners, pass, top, 0);
     }
     for (const Run& run : pass) product.b += run.length * Microtile<T>::kColumns;
     product.addend = product.c;
@@ -191,7 +195,7 @@ void convolve_slice(const Convolution& args, const Image& output, const Image& i
     });
 
     parallel_for(outputs, kChannelGroup, [&](int64_t begin, int64_t end) {
-      const int64_t pitch = round_up(end - begin, kColumns);
+      const int64_t pitch = round_up(end - begin, Vec<T>::kLanes);
       const Scratch<T> results(pixels * pitch);
       multiply_band<T>({.rows = pixels,
                         .columns = pitch,
@@ -218,7 +222,7 @@ bool suits(const Convolution& args, const Image& output, const Image& input) {
   if ((type != DType::Float && type != DType::Double) || taps == 1) return false;
   // In planes, patches fill the registers with pixels, and the filters need no packing. That wins
   // with few filters or pixels, or where transposing the output would take as long as the sums.
-  const bool fills_registers = 4 * outputs >= 3 * round_up(outputs, Microtile<float>::kColumns);
+  const bool fills_registers = 4 * outputs >= 3 * round_up(outputs, 2 * Vec<float>::kLanes);
   if (!args.channels_last &&
       (!fills_registers || output.pixels() < outputs || taps * input.channels < 64)) {
     return false;

@@ -87,7 +87,12 @@ R load_first(const T* source, int64_t count, R rest) {
   return rest;
 }
 
-#ifndef MAPDEV_AVX2
+template <class T, class R>
+void store_first(T* target, int64_t count, R values) {
+  for (int lane = 0; lane < count; ++lane) target[lane] = values[lane];
+}
+
+#if !defined(MAPDEV_AVX512) && !defined(MAPDEV_AVX2)
 using Shorts [[gnu::vector_size(kBytes / 2)]] = uint16_t;
 
 // A bfloat16 is the upper half of a float.
@@ -112,6 +117,26 @@ inline Floats load_first(const float* source, int64_t count, Floats rest) {
 inline Doubles load_first(const double* source, int64_t count, Doubles rest) {
   return _mm512_mask_loadu_pd(rest, (1 << std::max<int64_t>(count, 0)) - 1, source);
 }
+
+inline void store_first(float* target, int64_t count, Floats values) {
+  _mm512_mask_storeu_ps(target, (1 << std::max<int64_t>(count, 0)) - 1, values);
+}
+inline void store_first(double* target, int64_t count, Doubles values) {
+  _mm512_mask_storeu_pd(target, (1 << std::max<int64_t>(count, 0)) - 1, values);
+}
+
+inline Floats load_bfloats(const void* source) {
+  const __m256i halves = _mm256_loadu_si256(static_cast<const __m256i*>(source));
+  return Floats(Ints(_mm512_cvtepu16_epi32(halves)) << 16);
+}
+inline void store_upper_halves(void* target, Ints first, Ints second) {
+  const __m512i packed = _mm512_packs_epi32(__m512i(first >> 16), __m512i(second >> 16));
+  _mm512_storeu_si512(target, _mm512_permutexvar_epi64(__m512i{0, 2, 4, 6, 1, 3, 5, 7}, packed));
+}
+
+// x * 2^n, for any whole n.
+#define MAPDEV_SCALE_INSTRUCTION
+inline Floats scale(Floats x, Floats n) { return _mm512_scalef_ps(x, n); }
 
 inline Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
 inline Doubles fma(Doubles a, Doubles b, Doubles c) { return _mm512_fmadd_pd(a, b, c); }

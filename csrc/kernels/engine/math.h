@@ -179,22 +179,24 @@ Vec<T> erf(Vec<T> x) {
 
 // exp(x) = 2^n exp(r), with n whole and |r| at most ln(2) / 2.
 struct ExpParts {
-  Vec<float> series;      // exp(r) * scale.
+  Vec<float> n, r;
   Vec<int32_t> exponent;  // n + bias, in the low nine bits.
-  Mask<float> vanishes;   // Where exp(x) rounds to zero, and the other two mean nothing.
 
-  [[gnu::always_inline]] ExpParts(Vec<float> x, int bias, float scale) : vanishes(x < -104) {
-    // Results that underflow take a slow path in many processors, and masked scores are all such.
-    x = where(vanishes, 0, x);
+  [[gnu::always_inline]] ExpParts(Vec<float> x, int bias) {
     // Adding 1.5 * 2^23 rounds to a whole number and leaves it in the low bits.
     const float rounder = 0x1.8p23f + bias;
-    const Vec<float> shifted = fma(x, 1.44269504f, rounder), n = shifted - rounder;
-    const Vec<float> r = fma(n, 2.12194440e-4f, fma(n, -0.693359375f, x));
-    series =
-        polynomial(r, 1.381460196e-3f * scale, 8.368715208e-3f * scale, 4.166838789e-2f * scale,
-                   1.666652065e-1f * scale, 4.999999345e-1f * scale, scale, scale);
+    const Vec<float> shifted = fma(x, 1.44269504f, rounder);
+    n = shifted - rounder;
+    r = fma(n, 2.12194440e-4f, fma(n, -0.693359375f, x));
     exponent = std::bit_cast<Vec<int32_t>>(shifted);
   }
+
+  // (exp(r) - 1 - r) / r^2, and exp(r), each times `scale`.
+  Vec<float> tail(float scale = 1) const {
+    return polynomial(r, 1.381460196e-3f * scale, 8.368715208e-3f * scale, 4.166838789e-2f * scale,
+                      1.666652065e-1f * scale, 4.999999345e-1f * scale);
+  }
+  Vec<float> series(float scale = 1) const { return polynomial(r, tail(scale), scale, scale); }
 };
 
 // The float whose exponent field is the low bits of `biased`.
@@ -202,18 +204,29 @@ inline Vec<float> power_of_two(Vec<int32_t> biased) {
   return std::bit_cast<Vec<float>>(biased << 23);
 }
 
+// Where exp(x) rounds to zero, we do not compute it. Results that underflow take a slow path in
+// many processors, and masked scores are all such.
+inline Mask<float> exp_vanishes(Vec<float> x) { return x < -104; }
+
 [[gnu::always_inline]] inline Vec<float> exp(Vec<float> x) {
-  const auto [series, exponent, vanishes] = ExpParts(where(x > 89, 89, x), 2 * 127, 1);
+  const Mask<float> vanishes = exp_vanishes(x);
+  const ExpParts parts(where(vanishes, 0, where(x > 89, 89, x)), 2 * 127);
+#ifdef MAPDEV_SCALE_INSTRUCTION
+  return where(vanishes, 0, isa::scale(parts.series().native, parts.n.native));
+#else
   // 2^n in two factors, since it may itself be out of range when the result is not.
-  const Vec<int32_t> half = exponent >> 1;
-  return where(vanishes, 0, series * power_of_two(half) * power_of_two(exponent - half));
+  const Vec<int32_t> half = parts.exponent >> 1;
+  return where(vanishes, 0,
+               parts.series() * power_of_two(half) * power_of_two(parts.exponent - half));
+#endif
 }
 
-// exp() for softmax, whose arguments are not positive. Without the guards against overflow it is a
-// third cheaper: the series is scaled down and 2^n up, so one factor reaches the smallest results.
+// exp() for softmax, whose arguments are not positive. Without the guards against overflow it is
+// cheaper: the series is scaled down and 2^n up, so one factor reaches the smallest results.
 [[gnu::always_inline]] inline Vec<float> exp_of_negative(Vec<float> x) {
-  const auto [series, exponent, vanishes] = ExpParts(x, 127 + 32, 0x1p-32f);
-  return series * where(vanishes, 0, power_of_two(exponent));
+  const Mask<float> vanishes = exp_vanishes(x);
+  const ExpParts parts(where(vanishes, 0, x), 127 + 32);
+  return parts.series(0x1p-32f) * where(vanishes, 0, power_of_two(parts.exponent));
 }
 
 inline Vec<double> exp_of_negative(Vec<double> x) { return exp(x); }
@@ -236,12 +249,14 @@ inline Vec<double> exp_of_negative(Vec<double> x) { return exp(x); }
   return result;
 }
 
+// tanh(x) = e / (e + 2), where e = exp(2x) - 1 is formed without adding the 1.
 [[gnu::always_inline]] inline Vec<float> tanh(Vec<float> x) {
   using V = Vec<float>;
-  const V a = abs(x), square = x * x;
-  const V series = polynomial(square, -5.717049545e-3f, 2.065059186e-2f, -5.374349971e-2f,
-                              1.333149131e-1f, -3.333328393e-1f);
-  return copysign(where(a < 0.625f, fma(a * square, series, a), 1 - 2 / (exp(a + a) + 1)), x);
+  const V twice = abs(x + x);
+  const ExpParts parts(where(twice > 20, 20, twice), 127);  // Beyond 20 the result rounds to 1.
+  const V power = power_of_two(parts.exponent);
+  const V e = fma(power, fma(parts.r * parts.r, parts.tail(), parts.r), power - 1);
+  return copysign(e / (e + 2), x);
 }
 
 [[gnu::always_inline]] inline Vec<float> erf(Vec<float> x) {

@@ -43,4 +43,14 @@ void parallel_for_each(int64_t count, Body body) {
 // May steer how work is cut up, but only in ways that leave each result's bits alone.
 inline int parallel_width() { return services.parallel_width(); }
 
+// For tasks of `work` simple operations that have a parallel_for of their own. Gives each to one
+// thread or, if that would leave many idle, all threads to each in turn.
+template <class Body>
+void for_each_task(int64_t tasks, int64_t work, Body body) {
+  const bool share_each = 5 * tasks < 4 * round_up(tasks, parallel_width()) && work > 8 * kGrain;
+  parallel_for(tasks, share_each ? tasks : grain_for(work), [&](int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) body(task);
+  });
+}
+
 }  // namespace mapdev::kernels

@@ -1,7 +1,5 @@
 #include "kernels/engine/tile.h"
 
-#include <utility>
-
 #include "kernels/engine/widen.h"
 
 namespace mapdev::kernels {
@@ -51,8 +49,10 @@ void convert(To* __restrict target, const bool* __restrict source, int64_t count
 
 using V = Vec<float>;
 
-template <class Narrow>
-  requires std::same_as<Narrow, Half> || std::same_as<Narrow, BFloat16>
+template <class T>
+concept HalfPrecision = std::same_as<T, Half> || std::same_as<T, BFloat16>;
+
+template <HalfPrecision Narrow>
 void convert(float* target, const Narrow* source, int64_t count, int64_t to_next = kTile) {
   int64_t i = 0;
 #pragma GCC unroll 2
@@ -94,14 +94,15 @@ inline void convert(Half* target, const float* source, int64_t count) {
 template <class To, class From>
 void convert_runs(To* target, int64_t target_stride, const From* source, int64_t source_stride,
                   int64_t runs, int64_t count) {
-  if (target_stride == count && source_stride == count)
-    source_stride = count *= std::exchange(runs, 1);
+  if (runs > 1 && target_stride == count && source_stride == count) {
+    return convert_runs(target, runs * count, source, runs * count, 1, runs * count);
+  }
   for (int64_t run = 0; run < runs; ++run, target += target_stride, source += source_stride) {
     if constexpr (std::same_as<To, From>) {
       for_each_vec<To>(
           count, [&](int64_t i, auto n) { Vec<To>::load(source + i, n).store(target + i, n); });
-    } else if constexpr (requires { convert(target, source, count, 0); }) {
-      convert(target, source, count, runs * source_stride);
+    } else if constexpr (std::same_as<To, float> && HalfPrecision<From>) {
+      convert(target, source, count, /*to_next=*/runs * source_stride);
     } else {
       convert(target, source, count);
     }

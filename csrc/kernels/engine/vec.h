@@ -70,7 +70,7 @@ struct Vec {
     if (count >= kLanes) [[likely]] {
       return store(target);
     }
-    for (int lane = 0; lane < count; ++lane) target[lane] = (*this)[lane];
+    if constexpr (!Complex<T>) isa::store_first(target, count, native);
   }
 
   T operator[](int lane) const {
@@ -159,16 +159,21 @@ T fold(Vec<T> x, F combine) {
   return lanes[0];
 }
 
+// Swaps the lanes that are `Distance` apart, which is a power of two.
+template <int Distance, class T>
+Vec<T> swap_lanes(Vec<T> x) {
+  return [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
+    return __builtin_shufflevector(x.native, x.native, (Lane ^ Distance)...);
+  }(std::make_integer_sequence<int, Vec<T>::kLanes>());
+}
+
 // fold() for a sum, in registers.
 template <class T, int Half = Vec<T>::kLanes / 2>
 T sum_lanes(Vec<T> x) {
   if constexpr (Half == 0) {
     return x[0];
   } else {
-    const auto exchange = [&]<int... Lane>(std::integer_sequence<int, Lane...>) -> Vec<T> {
-      return __builtin_shufflevector(x.native, x.native, (Lane ^ Half)...);
-    };
-    return sum_lanes<T, Half / 2>(x + exchange(std::make_integer_sequence<int, Vec<T>::kLanes>()));
+    return sum_lanes<T, Half / 2>(x + swap_lanes<Half>(x));
   }
 }
 

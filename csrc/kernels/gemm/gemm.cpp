@@ -4,25 +4,17 @@
 #include "kernels/gemm/multiply.h"
 
 namespace mapdev::kernels {
-namespace {
-
-template <class ProductAt>
-void multiply_each(int64_t count, int64_t multiply_adds_each, ProductAt product_at) {
-  for_each_product(count, multiply_adds_each, [&](int64_t i) { multiply(product_at(i)); });
-}
-
-}  // namespace
 
 void run(const Gemm& args, Operands operands) {
   const Operand &out = operands[0], &a = operands[1], &b = operands[2], &addend = operands[3];
   const int64_t m = out.size(-2), n = out.size(-1), k = a.size(-1);
-  multiply_each(out.ndim == 3 ? out.size(0) : 1, m * n * k, [&](int64_t i) {
-    return Product{.a = Matrix::of(a, {i}),
+  for_each_product(out.ndim == 3 ? out.size(0) : 1, m * n * k, [&](int64_t i) {
+    multiply({.a = Matrix::of(a, {i}),
                    .b = Matrix::of(b, {i}),
                    .c = Matrix::of(out, {i}),
                    .alpha = args.alpha,
                    .addend = addend ? Matrix::of(addend, {i}).expanded(m, n) : Matrix(),
-                   .beta = args.beta};
+                   .beta = args.beta});
   });
 }
 
@@ -34,7 +26,7 @@ void run(const GroupedGemm&, Operands operands) {
   const auto bound = [&](int64_t i) -> int64_t {
     return i == 0 ? 0 : ends.data<int32_t>()[(i - 1) * ends.stride(0)];
   };
-  multiply_each(groups, m * n * k / groups, [&](int64_t i) {
+  for_each_product(groups, m * n * k / groups, [&](int64_t i) {
     const int64_t first = bound(i), last = bound(i + 1), count = last - first;
     if (first < 0 || count < 0 || last > extent) {
       throw std::out_of_range("group " + std::to_string(i) + " runs from " + std::to_string(first) +
@@ -42,8 +34,8 @@ void run(const GroupedGemm&, Operands operands) {
                               "at most " + std::to_string(extent));
     }
     const Product all{Matrix::of(a, {i}), Matrix::of(b, {i}), Matrix::of(out, {i})};
-    if (out.ndim == 3) return all.terms(first, count);
-    return a.ndim == 2 ? all.block(first, 0, count, n) : all.block(0, first, m, count);
+    if (out.ndim == 3) return multiply(all.terms(first, count));
+    multiply(a.ndim == 2 ? all.block(first, 0, count, n) : all.block(0, first, m, count));
   });
 }
 

@@ -23,24 +23,31 @@ template <class T, int Rows, int Vectors, bool Ragged>
   tile.finish();
 }
 
-}  // namespace
-
-template <class T>
-void multiply_direct(const DirectProduct<T>& product) {
-  constexpr int kVectors = Microtile<T>::kVectors, kColumns = Microtile<T>::kColumns;
+template <class T, int Rows, int Vectors>
+void multiply_tiles(const DirectProduct<T>& product) {
+  constexpr int kColumns = Vectors * Vec<T>::kLanes;
   static constexpr auto kByRows = []<int... I>(std::integer_sequence<int, I...>) {
-    return std::array{std::pair{&multiply_panel<T, I + 1, kVectors, false>,
-                                &multiply_panel<T, I + 1, kVectors, true>}...};
-  }(std::make_integer_sequence<int, Microtile<T>::kRows>());
+    return std::array{std::pair{&multiply_panel<T, I + 1, Vectors, false>,
+                                &multiply_panel<T, I + 1, Vectors, true>}...};
+  }(std::make_integer_sequence<int, Rows>());
 
   for (int64_t top = 0, height; top < product.rows; top += height) {
-    height = next_tile_height<T>(product.rows - top);
+    height = next_tile_height<T, Rows>(product.rows - top);
     const auto [whole, ragged] = kByRows[height - 1];
     const T* b = product.b;
     for (int64_t left = 0; left < product.columns; left += kColumns, b += product.panel_stride) {
       (left + kColumns <= product.columns ? whole : ragged)(product, top, left, b);
     }
   }
+}
+
+}  // namespace
+
+template <class T>
+void multiply_direct(const DirectProduct<T>& product) {
+  using Tile = Microtile<T>;
+  product.columns <= Vec<T>::kLanes ? multiply_tiles<T, Tile::kNarrowRows, 1>(product)
+                                    : multiply_tiles<T, Tile::kRows, Tile::kVectors>(product);
 }
 
 #define INSTANTIATE(T) template void multiply_direct(const DirectProduct<T>&);

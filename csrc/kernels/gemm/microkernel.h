@@ -12,8 +12,10 @@ namespace mapdev::kernels {
 template <class T>
 struct Microtile {
   static constexpr bool kTuned = std::floating_point<T>;
-  static constexpr int kRows = !kTuned ? 2 : isa::kBytes == 64 ? 8 : 6;
-  static constexpr int kVectors = kTuned && isa::kRegisters == 32 && isa::kBytes == 16 ? 4 : 2;
+  static constexpr int kRows = kTuned ? 6 : 2;
+  static constexpr int kVectors = kTuned && isa::kRegisters == 32 ? 4 : 2;
+  // A product that is one register wide needs more rows for that.
+  static constexpr int kNarrowRows = kTuned ? 8 : 2;
   static constexpr int kColumns = kVectors * Vec<T>::kLanes;
 };
 

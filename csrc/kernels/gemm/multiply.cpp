@@ -14,7 +14,7 @@ bool is_better_transposed(const Product& product) {
   constexpr int64_t kTranspositionCost = 10;
   const int64_t m = product.c.rows, n = product.c.columns, k = product.a.columns;
   if (product.b.row_stride != 1 || product.b.column_stride == 1) return false;
-  const int64_t idle_rows = round_up(m, Microtile<T>::kColumns) - m;
+  const int64_t idle_rows = round_up(m, kPadding<T>) - m;
   return idle_rows * k * n + kTranspositionCost * m * (n + 4 * k) < kTranspositionCost * k * n;
 }
 

@@ -47,14 +47,9 @@ struct Product {
 // the shapes and strides alone.
 void multiply(Product product);
 
-// Gives each task to one thread or, if that would leave many idle, all threads to each task.
 template <class Body>
 void for_each_product(int64_t tasks, int64_t multiply_adds, Body body) {
-  const int64_t work = multiply_adds / kMultiplyAddsPerOperation;
-  const bool share_each = 5 * tasks < 4 * round_up(tasks, parallel_width()) && work > 8 * kGrain;
-  parallel_for(tasks, share_each ? tasks : grain_for(work), [&](int64_t begin, int64_t end) {
-    for (int64_t task = begin; task < end; ++task) body(task);
-  });
+  for_each_task(tasks, multiply_adds / kMultiplyAddsPerOperation, body);
 }
 
 // The methods behind multiply(), each in a file of its own.

@@ -28,9 +28,11 @@ void pack_rows(const Matrix& b, int64_t panels, T* slab) {
       T* to = slab + panel * size + k * kColumns;
       const Stored* from = reinterpret_cast<const Stored*>(b.at(k, 0)) + panel * kColumns;
       for (int64_t row = 0; row < height; ++row, to += kColumns, from += stride) {
-        __builtin_prefetch(from + 2 * kGroup * stride, 0, 2);
 #pragma GCC unroll 4
-        for (int j = 0; j < kColumns; j += Vec<T>::kLanes) load_widened(from + j).store(to + j);
+        for (int j = 0; j < kColumns; j += Vec<T>::kLanes) {
+          if (j % kPadding<Stored> == 0) __builtin_prefetch(from + j + 2 * kGroup * stride, 0, 2);
+          load_widened(from + j).store(to + j);
+        }
       }
     }
   }
@@ -126,12 +128,22 @@ struct BlockShape {
 
 // Large blocks spend the least on packing, and many blocks let threads finish together.
 BlockShape choose_blocks(const Product& product, BlockShape unit, int64_t widest) {
-  constexpr int64_t kCheapToSplit = 2 * 192 * 192;
+  // Packing an element takes as long as using it in about this many rows or columns.
+  constexpr int64_t kPackingCost = std::max(isa::kBytes, 32) / 2;
+  constexpr int64_t kCheapToSplit = 2 * (12 * kPackingCost) * (12 * kPackingCost);
   const int64_t m = product.c.rows, n = product.c.columns, threads = parallel_width();
+  const auto cut = [&](int64_t down, int64_t across) {
+    return BlockShape{std::min(m, round_up(ceil_div(m, down), unit.height)),
+                      std::min(n, round_up(ceil_div(n, across), unit.width))};
+  };
+  // The time of the largest block, for each.
+  const auto cost = [&](int64_t down, int64_t across) {
+    const auto [height, width] = cut(down, across);
+    return down * across * (height * width + kPackingCost * (height + width));
+  };
   int64_t down = ceil_div(m, kTallestBlock), across = ceil_div(n, widest);
   while (true) {
-    const BlockShape shape{round_up(ceil_div(m, down), unit.height),
-                           round_up(ceil_div(n, across), unit.width)};
+    const BlockShape shape = cut(down, across);
     const int64_t count = ceil_div(m, shape.height) * ceil_div(n, shape.width);
     const int64_t area = shape.height * shape.width;
     const bool can_shorten = shape.height > unit.height, can_narrow = shape.width > unit.width;
@@ -139,7 +151,8 @@ BlockShape choose_blocks(const Product& product, BlockShape unit, int64_t widest
         (count % threads == 0 && area < kCheapToSplit) || (!can_shorten && !can_narrow)) {
       return shape;
     }
-    ++(can_shorten && (shape.height >= shape.width || !can_narrow) ? down : across);
+    const bool would_shorten = cost(down + 1, across) <= cost(down, across + 1);
+    ++(can_shorten && (would_shorten || !can_narrow) ? down : across);
   }
 }
 

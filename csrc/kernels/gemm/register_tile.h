@@ -6,10 +6,9 @@
 namespace mapdev::kernels {
 
 // A tile of a row or two would wait for each FMA, so the last two tiles share their rows.
-template <class T>
+template <class T, int Rows = Microtile<T>::kRows>
 int64_t next_tile_height(int64_t rows_left) {
-  constexpr int kRows = Microtile<T>::kRows;
-  return rows_left <= kRows ? rows_left : rows_left < 2 * kRows ? (rows_left + 1) / 2 : kRows;
+  return rows_left <= Rows ? rows_left : rows_left < 2 * Rows ? (rows_left + 1) / 2 : Rows;
 }
 
 // The tile of a product's c at (top, left). If it is ragged, its last register reaches past the

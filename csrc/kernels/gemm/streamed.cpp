@@ -20,7 +20,9 @@ template <class T, class Stored, int Rows>
                                           int64_t stride, int64_t ahead, T* copy) {
   RegisterTile<T, Rows, Microtile<T>::kVectors, false> tile(product, 0, 0);
   tile.add_all(b, stride, [&](const Stored* row, int j) {
-    if (j == 0) __builtin_prefetch(row + ahead, 0, 2);
+    if (j * Vec<T>::kLanes % kPadding<Stored> == 0) {
+      __builtin_prefetch(row + j * Vec<T>::kLanes + ahead, 0, 2);
+    }
     const Vec<T> values = load_widened(row + j * Vec<T>::kLanes);
     values.store(copy);
     copy += Vec<T>::kLanes;
@@ -83,7 +85,7 @@ void stream(const Product& product) {
       std::min<int64_t>(kWidestStrip, services.l2_cache_bytes / 2 / sizeof(T) / c.rows);
   const bool is_shared = c.rows * c.columns * a.columns > kLeastSharedWork;
   const int64_t strips = round_up(ceil_div(c.columns, widest), is_shared ? parallel_width() : 1);
-  const int64_t width = round_up(ceil_div(c.columns, strips), 2 * Microtile<T>::kColumns);
+  const int64_t width = round_up(ceil_div(c.columns, strips), std::max<int64_t>(Microtile<T>::kColumns, 2 * kPadding<T>));
   parallel_for(c.columns, width, [&](int64_t begin, int64_t end) {
     const Product strip = product.block(0, begin, c.rows, end - begin);
     const int64_t pitch = padded_pitch<T>(width);

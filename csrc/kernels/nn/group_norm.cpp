@@ -13,12 +13,8 @@ using namespace nn;
 // With samples enough for every thread, each stays in one cache. Otherwise the threads share each.
 template <class Body>
 void for_each_sample(const Operand& input, Body body) {
-  const int64_t samples = input.size(0), work = input.numel() / samples;
-  const bool share_each =
-      5 * samples < 4 * round_up(samples, parallel_width()) && work > 4 * kGrain;
-  parallel_for(samples, share_each ? samples : grain_for(work), [&](int64_t begin, int64_t end) {
-    for (int64_t sample = begin; sample < end; ++sample) body(sample);
-  });
+  // Each element is passed over twice.
+  for_each_task(input.size(0), 2 * input.numel() / input.size(0), body);
 }
 
 Moments merge_group(std::span<const Moments> channels) {

@@ -207,12 +207,7 @@ class LoopsOfReducer final : public ReduceLoops<T> {
     if constexpr (Distance == 0) {
       return state;
     } else {
-      const auto exchange = []<int... Lane>(V x, std::integer_sequence<int, Lane...>) -> V {
-        return __builtin_shufflevector(x.native, x.native, (Lane ^ Distance)...);
-      };
-      const State other = build([&](int k) {
-        return exchange(field(state, k), std::make_integer_sequence<int, kLanes>());
-      });
+      const State other = build([&](int k) { return swap_lanes<Distance>(field(state, k)); });
       return merge_lanes<Distance / 2>(reducer_.merge(state, other));
     }
   }
