@@ -69,8 +69,10 @@ def full_precision(sizes: Sizes) -> list[Workload]:
 
 
 def bfloat16(sizes: Sizes) -> list[Workload]:
-    # Without bfloat16 instructions, the CPU backend takes many seconds for each larger one.
     workloads = [product(torch.bfloat16, *shape) for shape in _shapes(sizes)]
+    if any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name):
+        return workloads
+    # Without bfloat16 instructions, the CPU backend takes many seconds for each larger one.
     return [workload for workload in workloads if workload.flops < 3e8]
 
 

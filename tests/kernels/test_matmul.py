@@ -24,6 +24,10 @@ SHAPES = [
     (19, 1100, 130),
     (32, 150, 700),
     (64, 64, 64),
+    # A sum that is shared out by terms. Then odd depths, of several slabs even in bfloat16 pairs.
+    (9, 33, 2101),
+    (43, 208, 1027),
+    (200, 16, 1025),
 ]
 
 

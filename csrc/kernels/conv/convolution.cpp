@@ -107,16 +107,18 @@ void run(const Convolution& args, Operands operands) {
   const int dims = operands[0].ndim - 2;
   const Image output(operands[0], dims), input(operands[1], dims);
   const int64_t groups = filters.size(0), height = filters.size(1), width = filters.size(2);
+  const auto group_bias = [&](int64_t group, int64_t rows) {
+    return bias_of(bias, {group * height, (group + 1) * height}, rows);
+  };
   const auto by_tiles = [&](int64_t group, const Image& results, const Image& pixels) {
     return winograd::convolve(args, results, pixels, filters_of(filters, group),
-                              bias_of(bias, {group * height, (group + 1) * height}, 1));
+                              group_bias(group, 1));
   };
   if (try_winograd(args, output, input, groups, by_tiles)) return;
   if (direct::suits(args, group_of(output, 0, groups), group_of(input, 0, groups))) {
     return for_each_product(groups, output.pixels() * height * width, [&](int64_t group) {
       direct::convolve(args, group_of(output, group, groups), group_of(input, group, groups),
-                       filters_of(filters, group),
-                       bias_of(bias, {group * height, (group + 1) * height}, 1));
+                       filters_of(filters, group), group_bias(group, 1));
     });
   }
 
@@ -134,7 +136,7 @@ void run(const Convolution& args, Operands operands) {
     multiply({.a = a.gather(),
               .b = filters_of(filters, group).transposed(),
               .c = c.matrix(),
-              .addend = bias_of(bias, {group * height, (group + 1) * height}, pixels.size())});
+              .addend = group_bias(group, pixels.size())});
     c.scatter();
   });
 }

@@ -102,10 +102,13 @@ inline Floats load_bfloats(const void* source) {
   return Floats(__builtin_convertvector(halves, Ints) << 16);
 }
 
+inline void store_upper_halves(void* target, Ints words) {
+  const Shorts halves = __builtin_convertvector(words >> 16, Shorts);
+  std::memcpy(target, &halves, sizeof halves);
+}
 inline void store_upper_halves(void* target, Ints first, Ints second) {
-  const Shorts halves[] = {__builtin_convertvector(first >> 16, Shorts),
-                           __builtin_convertvector(second >> 16, Shorts)};
-  std::memcpy(target, halves, sizeof halves);
+  store_upper_halves(target, first);
+  store_upper_halves(static_cast<char*>(target) + sizeof(Shorts), second);
 }
 #endif
 
@@ -129,6 +132,9 @@ inline Floats load_bfloats(const void* source) {
   const __m256i halves = _mm256_loadu_si256(static_cast<const __m256i*>(source));
   return Floats(Ints(_mm512_cvtepu16_epi32(halves)) << 16);
 }
+inline void store_upper_halves(void* target, Ints words) {
+  _mm256_storeu_si256(static_cast<__m256i*>(target), _mm512_cvtepi32_epi16(__m512i(words >> 16)));
+}
 inline void store_upper_halves(void* target, Ints first, Ints second) {
   const __m512i packed = _mm512_packs_epi32(__m512i(first >> 16), __m512i(second >> 16));
   _mm512_storeu_si512(target, _mm512_permutexvar_epi64(__m512i{0, 2, 4, 6, 1, 3, 5, 7}, packed));
@@ -137,6 +143,18 @@ inline void store_upper_halves(void* target, Ints first, Ints second) {
 // x * 2^n, for any whole n.
 #define MAPDEV_SCALE_INSTRUCTION
 inline Floats scale(Floats x, Floats n) { return _mm512_scalef_ps(x, n); }
+
+// Each lane of `a` and `b` is a pair of bfloat16 numbers, whose dot product is added to `sums`.
+// It is assembly because only some processors of this build have the instruction.
+#define MAPDEV_PAIR_INSTRUCTION
+inline Floats dot_pairs(Floats a, Floats b, Floats sums) {
+  asm volatile("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+  return sums;
+}
+// AMD's take as long for it as for one FMA. Intel's gain nothing over two.
+inline bool has_fast_dot_pairs() {
+  return __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
+}
 
 inline Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
 inline Doubles fma(Doubles a, Doubles b, Doubles c) { return _mm512_fmadd_pd(a, b, c); }
@@ -172,6 +190,11 @@ inline Doubles load_first(const double* source, int64_t count, Doubles rest) {
 inline Floats load_bfloats(const void* source) {
   return Floats(Ints(_mm256_cvtepu16_epi32(_mm_loadu_si128(static_cast<const __m128i*>(source))))
                 << 16);
+}
+inline void store_upper_halves(void* target, Ints words) {
+  const auto upper = __m256i(words >> 16);
+  const __m128i low = _mm256_castsi256_si128(upper), high = _mm256_extracti128_si256(upper, 1);
+  _mm_storeu_si128(static_cast<__m128i*>(target), _mm_packs_epi32(low, high));
 }
 inline void store_upper_halves(void* target, Ints first, Ints second) {
   const __m256i packed = _mm256_packs_epi32(__m256i(first >> 16), __m256i(second >> 16));

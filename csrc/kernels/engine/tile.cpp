@@ -67,15 +67,10 @@ void convert(float* target, const Narrow* source, int64_t count, int64_t to_next
 }
 
 inline void convert(BFloat16* target, const float* source, int64_t count) {
-  // The bfloat16 in the upper half of each lane.
-  const auto nearest_even = [](V x) {
-    const auto bits = std::bit_cast<Vec<int32_t>>(x);
-    return where(Mask<int32_t>{(x == x).native}, bits + 0x7FFF + (bits >> 16 & 1), 0x7FC00000);
-  };
   int64_t i = 0;
   for (; i + 2 * V::kLanes <= count; i += 2 * V::kLanes) {
-    isa::store_upper_halves(target + i, nearest_even(V::load(source + i)).native,
-                            nearest_even(V::load(source + i + V::kLanes)).native);
+    isa::store_upper_halves(target + i, round_to_bfloats(V::load(source + i)),
+                            round_to_bfloats(V::load(source + i + V::kLanes)));
   }
   for (; i < count; ++i) target[i] = source[i];
 }
@@ -85,7 +80,7 @@ inline void convert(Half* target, const float* source, int64_t count) {
   int64_t i = 0;
 #pragma GCC unroll 4
   for (; i + V::kLanes <= count; i += V::kLanes) {
-    isa::store_halves(target + i, V::load(source + i).native);
+    store_narrowed(target + i, V::load(source + i));
   }
   for (; i < count; ++i) target[i] = source[i];
 }

@@ -1,5 +1,5 @@
-// Reads half-precision numbers straight into registers of float. It is for loops whose time is
-// that of their loads, where a detour through a tile would show.
+// Moves half-precision numbers straight into registers of float, and back. It is for loops in
+// which a detour through a tile would show.
 #pragma once
 
 #include "kernels/engine/vec.h"
@@ -38,6 +38,25 @@ auto load_widened(const Stored* source, int64_t count) {
     std::copy_n(source, count, lanes);
     return load_widened(lanes);
   }
+}
+
+// The nearest bfloat16, ties to even, in the upper half of each lane.
+inline isa::Ints round_to_bfloats(Vec<float> x) {
+  const auto bits = std::bit_cast<Vec<int32_t>>(x);
+  const Mask<int32_t> is_number{(x == x).native};
+  return where(is_number, bits + 0x7FFF + (bits >> 16 & 1), 0x7FC00000).native;
+}
+
+inline void store_narrowed(BFloat16* target, Vec<float> x) {
+  isa::store_upper_halves(target, round_to_bfloats(x));
+}
+
+inline void store_narrowed(Half* target, Vec<float> x) {
+#ifdef MAPDEV_HALF_INSTRUCTIONS
+  isa::store_halves(target, x.native);
+#else
+  for (int lane = 0; lane < Vec<float>::kLanes; ++lane) target[lane] = x[lane];
+#endif
 }
 
 // Calls `body<Stored>()` if load_widened can make T of `dtype`, and returns whether it did.

@@ -10,11 +10,11 @@ void run(const Gemm& args, Operands operands) {
   const int64_t m = out.size(-2), n = out.size(-1), k = a.size(-1);
   for_each_product(out.ndim == 3 ? out.size(0) : 1, m * n * k, [&](int64_t i) {
     multiply({.a = Matrix::of(a, {i}),
-                   .b = Matrix::of(b, {i}),
-                   .c = Matrix::of(out, {i}),
-                   .alpha = args.alpha,
-                   .addend = addend ? Matrix::of(addend, {i}).expanded(m, n) : Matrix(),
-                   .beta = args.beta});
+              .b = Matrix::of(b, {i}),
+              .c = Matrix::of(out, {i}),
+              .alpha = args.alpha,
+              .addend = addend ? Matrix::of(addend, {i}).expanded(m, n) : Matrix(),
+              .beta = args.beta});
   });
 }
 

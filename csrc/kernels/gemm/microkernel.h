@@ -4,6 +4,7 @@
 
 #include "kernels/engine/parallel.h"
 #include "kernels/engine/vec.h"
+#include "kernels/gemm/matrix.h"
 
 namespace mapdev::kernels {
 
@@ -35,6 +36,22 @@ constexpr int64_t packed_panel_size(int64_t depth) {
   return depth * Microtile<T>::kColumns + kPadding<T>;
 }
 
+// Rows of float16 or bfloat16, to which results can be rounded straight from their registers.
+struct HalfRows {
+  uint16_t* elements = nullptr;
+  int64_t stride = 0;
+  bool is_bfloat = false;
+
+  // None, unless the matrix is such rows, each of whole registers.
+  static HalfRows of(const Matrix& c) {
+    const bool is_bfloat = c.dtype == DType::BFloat16;
+    const bool suits = (is_bfloat || c.dtype == DType::Half) && c.column_stride == 1 &&
+                       c.columns % Vec<float>::kLanes == 0;
+    return {suits ? reinterpret_cast<uint16_t*>(c.bytes) : nullptr, c.row_stride, is_bfloat};
+  }
+  explicit operator bool() const { return elements; }
+};
+
 // c = alpha * a @ b + beta * addend, on matrices of T that are small enough for the caches.
 template <class T>
 struct DirectProduct {
@@ -48,6 +65,8 @@ struct DirectProduct {
   const T* addend = nullptr;
   int64_t addend_stride = 0;
   T alpha = 1, beta = 1;
+  HalfRows narrow_c = {};  // If there are any, the results go there and not to c.
+  bool is_paired = false;  // Whether a and b hold what pairs.h describes.
 };
 
 // Takes a few rows of a at a time, which stay in the L1 cache while all panels of b pass by. Every

@@ -1,6 +1,7 @@
 // The innermost loop of a matrix product: a tile of c stays in registers while it is summed.
 #pragma once
 
+#include "kernels/engine/widen.h"
 #include "kernels/gemm/microkernel.h"
 
 namespace mapdev::kernels {
@@ -13,7 +14,7 @@ int64_t next_tile_height(int64_t rows_left) {
 
 // The tile of a product's c at (top, left). If it is ragged, its last register reaches past the
 // last column. All of this must be inlined, or the sums would live in memory.
-template <class T, int Rows, int Vectors, bool Ragged>
+template <class T, int Rows, int Vectors, bool Ragged, bool Paired = false>
 class RegisterTile {
  public:
   using V = Vec<T>;
@@ -32,7 +33,7 @@ class RegisterTile {
     V row[Vectors];
 #pragma GCC unroll 4
     for (int j = 0; j < Vectors; ++j) row[j] = b(j);
-    for_each_register([&](V& sum, int i, int j, int64_t) { sum = fma(V(a(i)), row[j], sum); });
+    for_each_register([&](V& sum, int i, int j, int64_t) { sum = add_term(V(a(i)), row[j], sum); });
   }
 
   // Adds all terms, with the product's own a. The rows of b are `stride` apart.
@@ -57,6 +58,10 @@ class RegisterTile {
         sum = fma(V::load(addend + i * stride + j * V::kLanes, count), beta, sum);
       });
     }
+    if constexpr (std::same_as<T, float>) {
+      if (product_.narrow_c)
+        return product_.narrow_c.is_bfloat ? narrow<BFloat16>() : narrow<Half>();
+    }
     const int64_t stride = product_.c_stride;
     T* const c = product_.c + top_ * stride + left_;
     for_each_register([&](V sum, int i, int j, int64_t count) {
@@ -65,6 +70,21 @@ class RegisterTile {
   }
 
  private:
+  static V add_term(V a, V b, V sum) {
+#ifdef MAPDEV_PAIR_INSTRUCTION
+    if constexpr (Paired) return isa::dot_pairs(a.native, b.native, sum.native);
+#endif
+    return fma(a, b, sum);
+  }
+
+  template <class Narrow>
+  void narrow() {
+    const int64_t stride = product_.narrow_c.stride;
+    Narrow* const c = reinterpret_cast<Narrow*>(product_.narrow_c.elements) + top_ * stride + left_;
+    for_each_register(
+        [&](V sum, int i, int j, int64_t) { store_narrowed(c + i * stride + j * V::kLanes, sum); });
+  }
+
   // Calls `body(sum, i, j, how many of its lanes are columns of c)`.
   template <class Body>
   void for_each_register(Body body) {

@@ -85,7 +85,8 @@ void stream(const Product& product) {
       std::min<int64_t>(kWidestStrip, services.l2_cache_bytes / 2 / sizeof(T) / c.rows);
   const bool is_shared = c.rows * c.columns * a.columns > kLeastSharedWork;
   const int64_t strips = round_up(ceil_div(c.columns, widest), is_shared ? parallel_width() : 1);
-  const int64_t width = round_up(ceil_div(c.columns, strips), std::max<int64_t>(Microtile<T>::kColumns, 2 * kPadding<T>));
+  const int64_t width = round_up(ceil_div(c.columns, strips),
+                                 std::max<int64_t>(Microtile<T>::kColumns, 2 * kPadding<T>));
   parallel_for(c.columns, width, [&](int64_t begin, int64_t end) {
     const Product strip = product.block(0, begin, c.rows, end - begin);
     const int64_t pitch = padded_pitch<T>(width);
