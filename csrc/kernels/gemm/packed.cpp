@@ -201,7 +201,7 @@ BlockShape choose_blocks(const Product& product, BlockShape unit, int64_t widest
 template <class T>
 void multiply_in_blocks(const Product& product) {
   const Matrix& c = product.c;
-  const bool is_paired = std::same_as<T, float> && can_multiply_in_pairs(product);
+  const bool is_paired = can_multiply_in_pairs(product);
   const int64_t depth = choose_depth(product.a, is_paired);
   const int64_t slab_bytes = services.l2_cache_bytes / 2;
   const int64_t widest = slab_bytes / sizeof(T) / std::max<int64_t>(depth, 256);

@@ -2,7 +2,6 @@
 
 #include "kernels/engine/scratch.h"
 #include "kernels/engine/tile.h"
-#include "kernels/engine/widen.h"
 #include "kernels/gemm/microkernel.h"
 
 namespace mapdev::kernels {
@@ -28,14 +27,12 @@ void copy_rows(const Matrix& a, float* buffer, int64_t stride) {
 }
 
 void interleave_rows(const Matrix& b, float* buffer, int64_t stride) {
-  using Words = isa::RegisterOf<uint32_t>::Type;
   for (int64_t k = 0; k < b.rows; k += 2, buffer += stride) {
     const BFloat16 *const first = row_of(b, k), *const second = row_of(b, k + 1);
     const bool is_last_and_odd = k + 1 == b.rows;
     for_each_vec<float>(b.columns, [&](int64_t j, auto count) {
-      Words pairs = std::bit_cast<Words>(load_widened(first + j, count)) >> 16;
-      if (!is_last_and_odd) pairs |= std::bit_cast<Words>(load_widened(second + j, count));
-      std::bit_cast<V>(pairs).store(buffer + j);
+      const V below = is_last_and_odd ? V(0) : load_widened(second + j, count);
+      pair_up(load_widened(first + j, count), below).store(buffer + j);
     });
   }
 }
@@ -47,7 +44,8 @@ bool can_multiply_in_pairs([[maybe_unused]] const Product& product) {
   const auto suits = [](const Matrix& it) {
     return it.dtype == DType::BFloat16 && (it.row_stride == 1 || it.column_stride == 1);
   };
-  return suits(product.a) && suits(product.b) && isa::has_fast_dot_pairs();
+  return suits(product.a) && suits(product.b) && compute_type(product.c.dtype) == DType::Float &&
+         isa::has_fast_dot_pairs();
 #else
   return false;
 #endif

@@ -11,7 +11,7 @@ bool try_multiply_small(const Product& product) {
   constexpr int64_t kRoom = 16 * 1024 / sizeof(T);
   const auto& [a, b, c, alpha, addend, beta] = product;
   const int64_t m = c.rows, n = c.columns, k = a.columns, pitch = round_up(n, Vec<T>::kLanes);
-  const bool is_paired = std::same_as<T, float> && can_multiply_in_pairs(product);
+  const bool is_paired = can_multiply_in_pairs(product);
   // Matrices that need a cast are in the cache twice.
   const int64_t largest = c.dtype == kDType<T> || is_paired ? kRoom : kRoom / 2;
   if (std::max({m * k, k * pitch, m * pitch}) > largest || k > 512) return false;

@@ -4,6 +4,7 @@
 #include "kernels/engine/scratch.h"
 #include "kernels/engine/widen.h"
 #include "kernels/gemm/multiply.h"
+#include "kernels/gemm/pairs.h"
 #include "kernels/gemm/register_tile.h"
 
 namespace mapdev::kernels {
@@ -15,15 +16,19 @@ constexpr int64_t kDepth = 32;
 // How far along those rows we prefetch.
 constexpr int64_t kBytesAhead = 256;
 
-template <class T, class Stored, int Rows>
+template <class T, class Stored, bool Paired, int Rows>
 [[gnu::flatten]] void multiply_first_tile(const DirectProduct<T>& product, const Stored* b,
                                           int64_t stride, int64_t ahead, T* copy) {
-  RegisterTile<T, Rows, Microtile<T>::kVectors, false> tile(product, 0, 0);
-  tile.add_all(b, stride, [&](const Stored* row, int j) {
+  RegisterTile<T, Rows, Microtile<T>::kVectors, false, Paired> tile(product, 0, 0);
+  const auto load = [&](const Stored* row, int j) {
     if (j * Vec<T>::kLanes % kPadding<Stored> == 0) {
       __builtin_prefetch(row + j * Vec<T>::kLanes + ahead, 0, 2);
     }
-    const Vec<T> values = load_widened(row + j * Vec<T>::kLanes);
+    return load_widened(row + j * Vec<T>::kLanes);
+  };
+  tile.add_all(b, Paired ? 2 * stride : stride, [&](const Stored* row, int j) {
+    Vec<T> values = load(row, j);
+    if constexpr (Paired) values = pair_up(values, load(row + stride, j));
     values.store(copy);
     copy += Vec<T>::kLanes;
     return values;
@@ -32,12 +37,12 @@ template <class T, class Stored, int Rows>
 }
 
 // `a` is dense, and `sums` has rows that are `pitch` apart.
-template <class T, class Stored>
+template <class T, class Stored, bool Paired>
 void sum_strip(const T* a, int64_t a_stride, int64_t rows, const Matrix& b, T* sums,
                int64_t pitch) {
   constexpr int64_t kColumns = Microtile<T>::kColumns, kAhead = kBytesAhead / sizeof(Stored);
   static constexpr auto kByRows = []<int... I>(std::integer_sequence<int, I...>) {
-    return std::array{&multiply_first_tile<T, Stored, I + 1>...};
+    return std::array{&multiply_first_tile<T, Stored, Paired, I + 1>...};
   }(std::make_integer_sequence<int, Microtile<T>::kRows>());
   const int64_t height = next_tile_height<T>(rows);
   alignas(64) T panel[kDepth * kColumns] = {};
@@ -46,12 +51,13 @@ void sum_strip(const T* a, int64_t a_stride, int64_t rows, const Matrix& b, T* s
     const int64_t depth = std::min(kDepth, b.rows - k);
     DirectProduct<T> first{.rows = rows,
                            .columns = kColumns,
-                           .depth = depth,
-                           .a = a + k,
+                           .depth = Paired ? ceil_div(depth, 2) : depth,
+                           .a = a + (Paired ? k / 2 : k),
                            .a_stride = a_stride,
                            .b = panel,
                            .c_stride = pitch,
-                           .addend_stride = pitch};
+                           .addend_stride = pitch,
+                           .is_paired = Paired};
     DirectProduct<T> rest = first;
     rest.rows -= height;
     rest.a += height * a_stride;
@@ -59,10 +65,16 @@ void sum_strip(const T* a, int64_t a_stride, int64_t rows, const Matrix& b, T* s
       first.c = sums + left;
       rest.c = first.c + height * pitch;
       if (k > 0) first.addend = first.c, rest.addend = rest.c;
-      if (left + kColumns > b.columns) {
-        b.block(k, left, depth, b.columns - left).load(panel, kColumns);
+      first.columns = std::min(kColumns, b.columns - left);
+      if (first.columns < kColumns || (Paired && depth % 2)) {
+        const Matrix edge = b.block(k, left, depth, first.columns);
+        if constexpr (Paired) {
+          load_pairs_of_rows(edge, panel, kColumns);
+        } else {
+          edge.load(panel, kColumns);
+        }
         multiply_direct(first);
-        break;
+        continue;
       }
       // Near the end of the strip, what comes next is the start of the rows below.
       const int64_t wrap = left + kAhead < b.columns ? 0 : depth * b.row_stride - b.columns;
@@ -73,12 +85,16 @@ void sum_strip(const T* a, int64_t a_stride, int64_t rows, const Matrix& b, T* s
   }
 }
 
-template <class T, class Stored>
+template <class T, class Stored, bool Paired = false>
 void stream(const Product& product) {
   const Matrix &a = product.a, &c = product.c;
   const int64_t a_stride = padded_pitch<T>(a.columns);
   const Scratch<T> dense(a.rows * a_stride);
-  a.load(dense.data(), a_stride);
+  if constexpr (Paired) {
+    load_pairs_of_columns(a, dense, a_stride);
+  } else {
+    a.load(dense.data(), a_stride);
+  }
 
   // A strip's sums take at most half of the L2 cache.
   const int64_t widest =
@@ -91,7 +107,7 @@ void stream(const Product& product) {
     const Product strip = product.block(0, begin, c.rows, end - begin);
     const int64_t pitch = padded_pitch<T>(width);
     const Scratch<T> sums(c.rows * pitch);
-    sum_strip<T, Stored>(dense, a_stride, c.rows, strip.b, sums, pitch);
+    sum_strip<T, Stored, Paired>(dense, a_stride, c.rows, strip.b, sums, pitch);
     store_sums(strip, sums.data(), pitch);
   });
 }
@@ -106,6 +122,9 @@ bool try_multiply_streamed(const Product& product) {
                      c.columns >= std::max<int64_t>(128, 24 * c.rows) && b.rows >= 128 &&
                      b.rows <= 32768;
   if (!suits) return false;
+#ifdef MAPDEV_PAIR_INSTRUCTION
+  if (can_multiply_in_pairs(product)) return stream<float, BFloat16, true>(product), true;
+#endif
   const auto attempt = [&]<class T>() {
     return compute_type(c.dtype) == kDType<T> &&
            try_dispatch_widened<T>(b.dtype, [&]<class Stored> { stream<T, Stored>(product); });
