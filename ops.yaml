@@ -702,7 +702,7 @@ ops:
   # Attention
   - op: _scaled_dot_product_fused_attention_overrideable
     tier: kernel
-    kernel: Attention
+    kernel: [Attention, StoreState]
     dtypes: floating
   - op: _scaled_dot_product_fused_attention_overrideable_backward
     tier: kernel

@@ -7,6 +7,7 @@ import ctypes
 import gc
 import importlib
 import multiprocessing
+import os
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -43,6 +44,7 @@ def _start(side: Side) -> None:
     global _side
     _side = side
     if side.device == "mapdev":
+        os.environ["MAPDEV_CHECK"] = str(int(side.checks_hazards))
         importlib.import_module("mapdevice")
     if side.threads:
         torch.set_num_threads(side.threads)

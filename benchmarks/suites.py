@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
-from benchmarks.workloads import Side, Sizes, Workload, kernels, models, products
+from benchmarks.workloads import Side, Sizes, Workload, graphs, kernels, models, products
 
 MAPDEV = Side("mapdev", "mapdev")
 CPU = Side("CPU")
@@ -72,6 +72,23 @@ SUITES = [
         (MAPDEV,),
     ),
     Suite("fusion", "Fusion", models.chain, MAPDEV_COMPILED, (MAPDEV,), (3, 3)),
+    Suite(
+        "graphs",
+        "Graphs",
+        graphs.small_ops,
+        Side("mapdev, replayed", "mapdev", replays=True),
+        (CPU,),
+        (3, 3),
+        (MAPDEV,),
+    ),
+    Suite(
+        "checker",
+        "Models under the hazard checker",
+        lambda sizes: [it for it in models.whole(sizes) if "inference" not in it.name],
+        Side("mapdev, checked", "mapdev", checks_hazards=True),
+        (MAPDEV,),
+        (0.5, 0.5),
+    ),
     Suite(
         "threads",
         "Two threads",

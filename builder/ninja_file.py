@@ -65,10 +65,11 @@ def render_ninja_file(
 
     # Front ends and wrappers only call into PyTorch, so optimising them harder buys nothing.
     aten = graph.precompile("host", "ops/precompiled.h", f"{host} -O1")
-    objects = graph.compile("host", graph.bundle(written("driver/*.cpp")), f"{host} -O2")
+    objects = graph.compile("host", graph.bundle(written("driver/**/*.cpp")), f"{host} -O2")
+    kineto = f"-DUSE_KINETO -DFMT_HEADER_ONLY -isystem {include}/kineto"
     # The precompiled header is of no use here: GCC crashes if the levels of optimisation differ.
     on_every_launch = written("ops/support/*.cpp") + written("runtime/*.cpp")
-    objects += graph.compile("host", graph.bundle(on_every_launch), f"{host} -O2")
+    objects += graph.compile("host", graph.bundle(on_every_launch), f"{host} {kineto} -O2")
     sources = [
         path for path in made("ops/") + written("ops/*/*.cpp") if path not in on_every_launch
     ]

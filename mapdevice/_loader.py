@@ -25,13 +25,14 @@ def register() -> None:
     _check_slot_is_free()
     displaced = _other_accelerator()
 
-    from mapdevice import _C, _torch_private, device
+    from mapdevice import _C, _sharing, _torch_private, device
 
     _C.register_device(threading.main_thread().ident or 0)
     torch.utils.rename_privateuse1_backend(NAME)
     _torch_private.register_device_module(NAME, device)
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
-    _torch_private.apply_patches()
+    _torch_private.apply_patches(device)
+    _sharing.register_reducer()
     _torch_private.register_with_compiler_when_loaded()
 
     if displaced:

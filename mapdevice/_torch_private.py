@@ -6,11 +6,16 @@ import importlib
 import warnings
 from collections.abc import Callable
 from types import ModuleType
+from typing import Any
 
 import torch
+from torch.utils._pytree import tree_flatten, tree_unflatten
 from torch.utils.dlpack import DLDeviceType
 
 from mapdevice._imports import after_import
+
+# Nested arguments as a list, and back. There is no public way.
+__all__ = ["tree_flatten", "tree_unflatten"]
 
 
 def register_device_module(name: str, module: ModuleType) -> None:
@@ -44,9 +49,11 @@ def _load(package: str) -> None:
         warnings.warn(f"mapdev cannot use torch.compile with this PyTorch: {error}", stacklevel=1)
 
 
-def apply_patches() -> None:
+def apply_patches(mapdev: ModuleType) -> None:
     _patch_byteswap()
     _patch_dlpack_device()
+    _patch_dlpack_stream(mapdev)
+    _patch_optimizer_capture_check(mapdev)
 
 
 def _patch_byteswap() -> None:
@@ -79,3 +86,39 @@ def _patch_dlpack_device() -> None:
         return original(self)
 
     torch.Tensor.__dlpack_device__ = dlpack_device  # type: ignore[method-assign]
+
+
+def _patch_dlpack_stream(mapdev: ModuleType) -> None:
+    """Tensor.__dlpack__ makes the consumer's stream wait for the producer's on CUDA alone."""
+    original = torch.Tensor.__dlpack__
+
+    @functools.wraps(original)
+    def dlpack(self: torch.Tensor, *, stream: Any = -1, **options: Any) -> Any:
+        capsule = original(self, stream=stream, **options)
+        if self.device.type == "mapdev" and stream != -1:
+            consumer = mapdev.get_stream_from_external(stream or 0, self.device)
+            consumer.wait_stream(mapdev.current_stream(self.device))
+        return capsule
+
+    torch.Tensor.__dlpack__ = dlpack  # type: ignore[method-assign]
+
+
+def _patch_optimizer_capture_check(mapdev: ModuleType) -> None:
+    """Optimizers refuse a capture without capturable=True on CUDA and XPU alone.
+
+    Their step count is then on the host, so every replay would repeat the captured step's.
+    """
+    original = torch.optim.Optimizer._accelerator_graph_capture_health_check
+
+    @functools.wraps(original)
+    def check(self: torch.optim.Optimizer) -> None:
+        original(self)
+        if torch.compiler.is_compiling() or not mapdev.is_current_stream_capturing():
+            return
+        if not all(group["capturable"] for group in self.param_groups):
+            raise RuntimeError(
+                f"Attempting mapdev graph capture of step() for an instance of "
+                f"{type(self).__name__} but param_groups' capturable is False."
+            )
+
+    torch.optim.Optimizer._accelerator_graph_capture_health_check = check  # type: ignore[method-assign]

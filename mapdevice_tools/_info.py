@@ -26,6 +26,7 @@ def run(_: argparse.Namespace) -> int:
         "threads": properties.multi_processor_count,
         "kernels": f"{properties.isa} (usable here: {', '.join(_C.usable_isas())})",
         "launches": "blocking" if _C.launch_blocking() else "asynchronous",
+        "checker": "on" if _C.check_setting() else "off",
         "fallback": os.environ.get("MAPDEV_FALLBACK", "").strip().lower() or "warn",
         "ops": describe_tiers(load_ops()),
     }

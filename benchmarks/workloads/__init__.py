@@ -13,6 +13,8 @@ class Side:
     name: str
     device: str = "cpu"
     compiles: bool = False
+    replays: bool = False
+    checks_hazards: bool = False
     keeps_memory: bool = False
     uses_numpy: bool = False
     threads: int | None = None

@@ -11,13 +11,28 @@
 namespace mapdev {
 
 enum class Access : uint8_t {
-  Absent,   // An optional operand that was not given.
-  Read,     // Read in place.
-  Value,    // One element of host memory, copied into the record at launch.
-  Write,    // Every element is written, none is read first.
-  Update,   // Read, then written.
-  Scatter,  // Which elements are written depends on the data.
+  Absent,      // An optional operand that was not given.
+  Value,       // One element of host memory, copied into the record at launch.
+  Read,        // Every element is read in place.
+  Copy,        // The same, but only to be copied to the operand before it.
+  Gather,      // Some elements are read. Which, the record does not say: an index may decide.
+  Write,       // Every element is written, none is read first.
+  Update,      // Every element is read, then written.
+  Scatter,     // Some elements are written.
+  Accumulate,  // Some elements are read, then written.
 };
+
+constexpr bool is_written(Access access) { return access >= Access::Write; }
+
+// Whether the kernel computes with what the operand held before.
+constexpr bool is_input(Access access) {
+  using enum Access;
+  return access == Read || access == Gather || access == Update || access == Accumulate;
+}
+
+constexpr bool is_partial(Access access) {
+  return access == Access::Gather || access >= Access::Scatter;
+}
 
 // A tensor as a kernel sees it. It owns nothing.
 struct Operand {
@@ -67,6 +82,7 @@ struct Launch {
   int32_t threads = 1;  // The most threads that may work on it.
   Operands operands;
   std::span<const std::byte> args;
+  bool is_random = false;  // `args` begins with a PhiloxState, which a replay renews.
 
   // `args` as an array of the kernel's argument struct. Most kernels take exactly one.
   template <class Args>

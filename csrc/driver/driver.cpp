@@ -1,15 +1,18 @@
 #include "driver/driver.h"
 
+#include "driver/checker/checker.h"
 #include "driver/os.h"
 #include "driver/settings.h"
 
 namespace mapdev::driver {
 namespace {
 
+constexpr int kBranchStreams = 16;
+
 struct State {
   Memory memory{settings().devices, settings().memory};
   std::mutex creation_mutex;
-  std::atomic<Stream*> streams[kMaxDevices][kStreamsPerDevice] = {};
+  std::atomic<Stream*> streams[kMaxDevices][kStreamsPerDevice + kBranchStreams] = {};
 };
 
 std::atomic<bool> has_started = false, forked = false;
@@ -23,6 +26,7 @@ State& state() {
   static State& instance = *[] {
     State* created = new State;
     os::on_fork_in_child([] { forked = true; });
+    if (settings().check) checker::enable();
     has_started = true;
     return created;
   }();
@@ -41,17 +45,29 @@ Stream& stream(int device, int index) {
   std::atomic<Stream*>& slot = state().streams[device][index];
   if (!slot) {
     const std::lock_guard lock(state().creation_mutex);
-    if (!slot) slot = new Stream("mapdev:" + std::to_string(device) + "/" + std::to_string(index));
+    if (!slot) slot = new Stream(device, index);
   }
   return *slot;
 }
 
-std::vector<Mark> marks(int device) {
-  std::vector<Mark> ends;
+Stream& branch_stream(int device, int branch) {
+  return stream(device, kStreamsPerDevice + branch % kBranchStreams);
+}
+
+std::vector<Stream*> streams(int device) {
+  std::vector<Stream*> used;
   for (Stream* stream : state().streams[device]) {
-    if (stream) ends.push_back(stream->mark());
+    if (stream) used.push_back(stream);
   }
-  return ends;
+  return used;
+}
+
+void drain() {
+  std::vector<Mark> ends;
+  for (int device = 0; device < settings().devices; ++device) {
+    for (Stream* stream : streams(device)) ends.push_back(stream->mark());
+  }
+  for (const Mark& end : ends) end.wait();
 }
 
 }  // namespace mapdev::driver

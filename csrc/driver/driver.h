@@ -12,10 +12,14 @@
 
 namespace mapdev::driver {
 
-// PyTorch never destroys a stream, so each device has a fixed set: the default stream, then a
-// pool for each of two priorities.
+// PyTorch never destroys a stream, so each device has a fixed set: the default stream, a pool
+// for each of two priorities, and one that no user holds, on which compiled functions are captured.
 inline constexpr int kStreamsPerPool = 32;
-inline constexpr int kStreamsPerDevice = 1 + 2 * kStreamsPerPool;
+inline constexpr int kCaptureStream = 1 + 2 * kStreamsPerPool;
+inline constexpr int kStreamsPerDevice = kCaptureStream + 1;
+constexpr bool is_high_priority(int index) {
+  return index > kStreamsPerPool && index < kCaptureStream;
+}
 
 // Idempotent, and implied by the accessors below. Throws in a bad fork.
 void start();
@@ -25,8 +29,12 @@ bool in_bad_fork();
 
 Memory& memory();
 Stream& stream(int device, int index);
+// Stands in for one of a graph's other streams, in a replay that is observed.
+Stream& branch_stream(int device, int branch);
 
-// The present end of each stream that has been used on the device.
-std::vector<Mark> marks(int device);
+// The streams that have been used on the device.
+std::vector<Stream*> streams(int device);
+// Waits for all that has been queued so far, on every device. Errors stay on their streams.
+void drain();
 
 }  // namespace mapdev::driver

@@ -3,21 +3,24 @@
 namespace mapdev::driver {
 
 void Event::record(Stream& stream) {
-  const auto time = timed_ ? std::make_shared<Clock::time_point>() : nullptr;
-  const Mark mark = timed_ ? stream.stamp(time) : stream.mark();
+  const auto timing = timed_ && !Capture::of(stream) ? std::make_shared<Timing>() : nullptr;
+  if (timing) stream.stamp(timing);
+  const Point point = end_of(stream);
   const std::lock_guard lock(mutex_);
-  recording_ = {mark, time};
+  recording_ = {point, timing};
 }
 
 double Event::milliseconds_until(const Event& end) const {
   const Recording first = latest(), last = end.latest();
-  if (!first.time || !last.time) {
-    throw std::runtime_error("Both events must be recorded, with enable_timing=True.");
+  if (!first.timing || !last.timing) {
+    throw std::runtime_error(
+        "Both events must be recorded, with enable_timing=True and outside a graph.");
   }
-  if (!first.mark.reached() || !last.mark.reached()) {
+  if (!first.point.mark.reached() || !last.point.mark.reached()) {
     throw std::runtime_error("Both events must be completed before calculating elapsed time.");
   }
-  return std::chrono::duration<double, std::milli>(*last.time - *first.time).count();
+  return std::chrono::duration<double, std::milli>(last.timing->ended - first.timing->ended)
+      .count();
 }
 
 Event::Recording Event::latest() const {

@@ -1,10 +1,10 @@
-// An event: a mark that can be recorded again, and timed. Its CUDA counterpart is cudaEvent_t.
+// An event: a point that can be recorded again, and timed. Its CUDA counterpart is cudaEvent_t.
 #pragma once
 
 #include <memory>
 #include <mutex>
 
-#include "driver/stream.h"
+#include "driver/submit.h"
 
 namespace mapdev::driver {
 
@@ -15,13 +15,13 @@ class Event {
 
   void record(Stream& stream);
   // The latest record. A wait on it is not moved by records that come afterwards.
-  Mark mark() const { return latest().mark; }
+  Point point() const { return latest().point; }
   double milliseconds_until(const Event& end) const;
 
  private:
   struct Recording {
-    Mark mark;
-    std::shared_ptr<Clock::time_point> time;
+    Point point;
+    std::shared_ptr<Timing> timing;
   };
 
   Recording latest() const;

@@ -51,6 +51,7 @@ std::optional<DevicePtr> Memory::allocate(int device, size_t bytes) {
   arena.gaps.erase(gap);
   if (length > bytes) arena.gaps[start + bytes] = length - bytes;
   arena.used += bytes;
+  segments_[start] = std::make_shared<size_t>(bytes);
   return start;
 }
 
@@ -60,6 +61,7 @@ void Memory::free(DevicePtr segment, size_t bytes) {
   const std::lock_guard lock(mutex_);
   Arena& arena = arenas_[*device_of(segment)];
   arena.used -= bytes;
+  segments_.erase(segment);
   const auto absorb_next = [&](auto gap) {
     const auto next = std::next(gap);
     if (next == arena.gaps.end() || gap->first + gap->second != next->first) return;
@@ -69,6 +71,14 @@ void Memory::free(DevicePtr segment, size_t bytes) {
   const auto gap = arena.gaps.emplace(segment, bytes).first;
   absorb_next(gap);
   if (gap != arena.gaps.begin()) absorb_next(std::prev(gap));
+}
+
+std::weak_ptr<void> Memory::watch(DevicePtr ptr) const {
+  const std::lock_guard lock(mutex_);
+  const auto after = segments_.upper_bound(ptr);
+  if (after == segments_.begin()) return {};
+  const auto& [start, size] = *std::prev(after);
+  return ptr < start + *size ? size : nullptr;
 }
 
 size_t Memory::used(int device) const {

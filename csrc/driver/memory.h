@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <vector>
@@ -34,6 +35,9 @@ class Memory {
   // No queued work may still use the segment.
   void free(DevicePtr segment, size_t bytes);
 
+  // Expires when the segment that holds `ptr` is freed, or has if there is none.
+  std::weak_ptr<void> watch(DevicePtr ptr) const;
+
   size_t capacity() const { return capacity_; }
   size_t used(int device) const;
 
@@ -41,6 +45,10 @@ class Memory {
   std::optional<int> device_of(DevicePtr ptr) const;
   std::byte* translate(DevicePtr ptr) const {
     return reinterpret_cast<std::byte*>(ptr + range_ * arenas_.size());
+  }
+  // The reverse. Of a host address it makes one that no device holds.
+  DevicePtr untranslate(const std::byte* bytes) const {
+    return DevicePtr{reinterpret_cast<uintptr_t>(bytes) - range_ * arenas_.size()};
   }
 
  private:
@@ -54,6 +62,7 @@ class Memory {
   DevicePtr base_;
   mutable std::mutex mutex_;
   std::vector<Arena> arenas_;
+  std::map<DevicePtr, std::shared_ptr<size_t>> segments_;  // With their sizes.
 };
 
 }  // namespace mapdev::driver

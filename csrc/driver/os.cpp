@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,6 +14,7 @@
 #include <cstdint>
 #include <fstream>
 #include <stdexcept>
+#include <tuple>
 
 namespace mapdev::driver::os {
 namespace {
@@ -51,6 +53,38 @@ size_t control_group_limit() {
   return lowest;
 }
 
+std::string (*explain_fault)(const void* address);
+struct sigaction earlier_fault_action;
+
+// A later handler, such as Python's faulthandler, passes a fault on by raising the signal again.
+// That has no address, but the thread's registers still name its last fault.
+const void* fault_address(const siginfo_t& info, [[maybe_unused]] const ucontext_t& context) {
+  if (info.si_code != SI_TKILL) return info.si_code > 0 ? info.si_addr : nullptr;
+#if defined(__x86_64__)
+  return reinterpret_cast<void*>(context.uc_mcontext.gregs[REG_CR2]);
+#elif defined(__aarch64__)
+  return reinterpret_cast<void*>(context.uc_mcontext.fault_address);
+#else
+  return nullptr;
+#endif
+}
+
+void on_fault(int signal, siginfo_t* info, void* context) {
+  const std::string text = explain_fault(fault_address(*info, *static_cast<ucontext_t*>(context)));
+  if (!text.empty()) std::ignore = write(STDERR_FILENO, text.data(), text.size());
+
+  const struct sigaction& earlier = earlier_fault_action;
+  if (earlier.sa_handler == SIG_DFL || earlier.sa_handler == SIG_IGN) {
+    // A real fault happens again when we return.
+    sigaction(signal, &earlier, nullptr);
+    if (info->si_code <= 0) raise(signal);
+  } else if (earlier.sa_flags & SA_SIGINFO) {
+    earlier.sa_sigaction(signal, info, context);
+  } else {
+    earlier.sa_handler(signal);
+  }
+}
+
 }  // namespace
 
 std::byte* reserve(size_t bytes) {
@@ -87,6 +121,16 @@ std::optional<size_t> address_space_left() {
   if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return std::nullopt;
   const size_t used = read_number("/proc/self/statm").value_or(0) * sysconf(_SC_PAGESIZE);
   return limit.rlim_cur - std::min<size_t>(used, limit.rlim_cur);
+}
+
+void explain_faults(std::string (*explain)(const void*)) {
+  explain_fault = explain;
+  sigaction(SIGSEGV, nullptr, &earlier_fault_action);
+  // The earlier handler is called with the mask and the stack that it asked for.
+  struct sigaction action = earlier_fault_action;
+  action.sa_sigaction = on_fault;
+  action.sa_flags |= SA_SIGINFO;
+  sigaction(SIGSEGV, &action, nullptr);
 }
 
 void on_fork_in_child(void (*handler)()) { pthread_atfork(nullptr, nullptr, handler); }

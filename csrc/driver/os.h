@@ -20,6 +20,10 @@ size_t l2_cache_bytes();
 // What is left under `ulimit -v`, or nothing if there is no such limit.
 std::optional<size_t> address_space_left();
 
+// Prints what `explain` says of the address of a segmentation fault, which may be nothing. The
+// fault then goes to the handler that was there before.
+void explain_faults(std::string (*explain)(const void* address));
+
 void on_fork_in_child(void (*handler)());
 // `after` runs in both the parent and the child.
 void around_fork(void (*before)(), void (*after)());

@@ -9,6 +9,11 @@ namespace mapdev::driver {
 
 class Record {
  public:
+  Record() = default;
+  // A copy would point into the original's buffer.
+  Record(Record&&) = default;
+  Record& operator=(Record&&) = default;
+
   // Copies the arguments, the shapes and any operands passed by value. The buffer is reused, so a
   // warm queue allocates nothing.
   void assign(const Launch& launch);
@@ -17,6 +22,12 @@ class Record {
   void prefetch();
 
   const Launch& launch() const { return launch_; }
+  // These are the record's own bytes, so it may change them.
+  Operand& operand(size_t index) { return const_cast<Operand&>(launch_.operands[index]); }
+  template <class T>
+  T& leading_argument() {
+    return const_cast<T&>(*reinterpret_cast<const T*>(launch_.args.data()));
+  }
 
   // Gives back a buffer that one unusually large launch grew.
   void trim();

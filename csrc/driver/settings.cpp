@@ -64,7 +64,8 @@ bool read_flag(const char* variable) {
 }  // namespace
 
 const Settings& settings() {
-  static const Settings values{read_devices(), read_memory(), read_flag("MAPDEV_LAUNCH_BLOCKING")};
+  static const Settings values{read_devices(), read_memory(), read_flag("MAPDEV_LAUNCH_BLOCKING"),
+                               read_flag("MAPDEV_CHECK")};
   return values;
 }
 

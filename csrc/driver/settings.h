@@ -15,6 +15,7 @@ struct Settings {
   int devices;
   std::optional<size_t> memory;
   bool launch_blocking;
+  bool check;
 };
 
 // Read once, at the first call.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "driver/driver.h"
 #include "driver/host_wait.h"
 #include "driver/os.h"
 #include "driver/thread_pool.h"
@@ -26,7 +27,14 @@ void Mark::synchronize() const {
   if (first) throw first->error;
 }
 
-Stream::Stream(std::string name) : name_(std::move(name)) {}
+Stream::Stream(int device, int index) : device_(device), index_(index) {}
+
+std::string Stream::description() const {
+  const std::string device = "mapdev:" + std::to_string(device_);
+  if (index_ == 0) return "the default stream of " + device;
+  if (index_ < kStreamsPerDevice) return "stream " + std::to_string(index_) + " of " + device;
+  return "a graph's branch " + std::to_string(index_ - kStreamsPerDevice + 1) + " on " + device;
+}
 
 template <class Fill>
 Mark Stream::enqueue(Fill fill) {
@@ -53,10 +61,20 @@ Mark Stream::enqueue(Fill fill) {
   return {this, position + 1};
 }
 
-void Stream::launch(const Launch& launch) {
-  enqueue([&](Command& command) {
-    command.kind = Command::Kind::Launch;
+Mark Stream::launch(const Launch& launch, std::shared_ptr<Timing> timing) {
+  return enqueue([&](Command& command) {
+    command.kind = timing ? Command::Kind::TimedLaunch : Command::Kind::Launch;
     command.record.assign(launch);
+    if (!timing) return;
+    timing->queued = Clock::now();
+    command.timing = std::move(timing);
+  });
+}
+
+void Stream::replay(Replay replay) {
+  enqueue([&](Command& command) {
+    command.kind = Command::Kind::Replay;
+    command.replay = std::make_unique<Replay>(std::move(replay));
   });
 }
 
@@ -68,10 +86,10 @@ void Stream::wait_for(Mark mark) {
   });
 }
 
-Mark Stream::stamp(std::shared_ptr<Clock::time_point> time) {
+Mark Stream::stamp(std::shared_ptr<Timing> timing) {
   return enqueue([&](Command& command) {
     command.kind = Command::Kind::Stamp;
-    command.time = std::move(time);
+    command.timing = std::move(timing);
   });
 }
 
@@ -79,7 +97,8 @@ void Stream::work() {
   // Each look at the queue costs the host's next launch a cache miss. So tiny kernels are taken
   // several at a time, unless the host is waiting for them.
   constexpr std::chrono::microseconds kLookInterval(8);
-  os::become_worker(name_);
+  os::become_worker("mapdev:" + std::to_string(device_) + "/" + std::to_string(index_));
+  set_urgent(is_high_priority(index_));
   submitted_.wait(1);
   Command* const ring = ring_.data();  // Read once: it shares a cache line with the host's lock.
   for (uint64_t next = 0;;) {
@@ -97,12 +116,22 @@ void Stream::work() {
 
 void Stream::run(Command& command) {
   switch (command.kind) {
-    case Command::Kind::Launch: try { execute(command.record.launch());
-      } catch (const std::exception& error) {
-        const std::string message = command.record.launch().op + (": " + std::string(error.what()));
-        const bool bad_index = dynamic_cast<const std::out_of_range*>(&error) != nullptr;
-        fail(std::shared_ptr<Failure>(new Failure{KernelError(message, bad_index)}));
+    case Command::Kind::Launch:
+      run(command.record.launch());
+      command.record.trim();
+      break;
+    case Command::Kind::TimedLaunch:
+      command.timing->started = Clock::now();
+      run(command.record.launch());
+      std::exchange(command.timing, nullptr)->ended = Clock::now();
+      command.record.trim();
+      break;
+    case Command::Kind::Replay:
+      for (const Graph::Step& step : command.replay->graph->steps()) {
+        const auto* node = std::get_if<Graph::Node>(&step.what);
+        if (node) run(node->bind(command.replay->bindings, command.record));
       }
+      command.replay.reset();
       command.record.trim();
       break;
     case Command::Kind::Wait: {
@@ -112,10 +141,17 @@ void Stream::run(Command& command) {
       for (const auto& failure : other->failures_before(position)) fail(failure);
       break;
     }
-    case Command::Kind::Stamp:
-      *command.time = Clock::now();
-      command.time.reset();
-      break;
+    case Command::Kind::Stamp: std::exchange(command.timing, nullptr)->ended = Clock::now(); break;
+  }
+}
+
+void Stream::run(const Launch& launch) {
+  try {
+    execute(launch);
+  } catch (const std::exception& error) {
+    const std::string message = launch.op + (": " + std::string(error.what()));
+    const bool bad_index = dynamic_cast<const std::out_of_range*>(&error) != nullptr;
+    fail(std::shared_ptr<Failure>(new Failure{KernelError(message, bad_index)}));
   }
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "driver/counter.h"
+#include "driver/graph.h"
 #include "driver/record.h"
 
 namespace mapdev::driver {
@@ -35,20 +36,32 @@ struct Mark {
   void synchronize() const;
 };
 
+// When a command was queued, and when it ran.
+struct Timing {
+  Clock::time_point queued, started, ended;
+};
+
 // Streams are never destroyed, so a Mark cannot dangle.
 class Stream {
  public:
   // A host that runs this far ahead waits, as it does when CUDA's launch queue is full.
   static constexpr uint64_t kCapacity = 2048;
 
-  explicit Stream(std::string name);
+  Stream(int device, int index);
   ~Stream() = delete;
 
-  void launch(const Launch& launch);
+  int device() const { return device_; }
+  int index() const { return index_; }
+  // For messages: "stream 3 of mapdev:0".
+  std::string description() const;
+
+  // `timing`, if given, is complete when the returned mark is reached.
+  Mark launch(const Launch& launch, std::shared_ptr<Timing> timing = nullptr);
+  void replay(Replay replay);
   // Later commands wait for `mark`, and inherit any error that preceded it. The host goes on.
   void wait_for(Mark mark);
-  // The worker sets `time` just before the returned mark is reached.
-  Mark stamp(std::shared_ptr<Clock::time_point> time);
+  // The worker sets `ended` just before the returned mark is reached.
+  Mark stamp(std::shared_ptr<Timing> timing);
 
   Mark mark() { return {this, submitted_.value()}; }
   void synchronize() { mark().synchronize(); }
@@ -57,10 +70,11 @@ class Stream {
   friend struct Mark;
 
   struct Command {
-    enum class Kind { Launch, Wait, Stamp } kind;
+    enum class Kind { Launch, TimedLaunch, Replay, Wait, Stamp } kind;
     Record record;
     Mark awaited;
-    std::shared_ptr<Clock::time_point> time;
+    std::shared_ptr<Timing> timing;
+    std::unique_ptr<Replay> replay;
   };
 
   // Shared by all streams that inherit it, so that it is reported once.
@@ -73,10 +87,11 @@ class Stream {
   Mark enqueue(Fill fill);
   [[noreturn]] void work();
   void run(Command& command);
+  void run(const Launch& launch);
   void fail(std::shared_ptr<Failure> failure);
   std::vector<std::shared_ptr<Failure>> failures_before(uint64_t position);
 
-  const std::string name_;
+  const int device_, index_;
 
   std::mutex enqueue_mutex_;
   std::vector<Command> ring_;  // Empty until the worker starts.

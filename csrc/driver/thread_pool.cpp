@@ -14,6 +14,10 @@ namespace mapdev::driver {
 namespace {
 
 thread_local int current_width = 1;
+thread_local bool is_urgent_thread = false;
+
+// How many urgent jobs have ever been posted.
+alignas(64) std::atomic<uint64_t> urgent_posts = 0;
 
 class WidthScope {
  public:
@@ -42,11 +46,16 @@ class Job {
   // Thread 0 is the owner.
   bool wants(int thread) const { return thread < width_ && !drained_; }
 
-  void work(int thread) {
+  // A helper leaves if an urgent job is posted after the `seen` that it has considered.
+  void work(int thread, uint64_t seen = 0) {
     const WidthScope serial(1);
+    const bool may_leave = thread > 0 && !is_urgent;
     for (int step = 0; step < lane_count_; ++step) {
       Lane& lane = lanes_[(thread + step) % lane_count_];
-      for (int64_t chunk; !failed_ && (chunk = claim(lane)) < lane.end;) run(chunk);
+      for (int64_t chunk; !failed_ && (chunk = claim(lane)) < lane.end;) {
+        run(chunk);
+        if (may_leave && urgent_posts.load(std::memory_order_relaxed) != seen) return;
+      }
     }
     drained_ = true;
   }
@@ -55,6 +64,7 @@ class Job {
     if (error_) std::rethrow_exception(error_);
   }
 
+  const bool is_urgent = is_urgent_thread;
   std::atomic<int> helpers = 0;
 
  private:
@@ -90,7 +100,9 @@ class Pool {
     {
       const std::lock_guard lock(mutex_);
       grow(width - 1);
-      jobs_.push_back(&job);
+      const auto first_plain = std::ranges::find(jobs_, false, &Job::is_urgent);
+      jobs_.insert(job.is_urgent ? first_plain : jobs_.end(), &job);
+      if (job.is_urgent) ++urgent_posts;
     }
     posted_.increment();
     job.work(0);
@@ -124,9 +136,9 @@ class Pool {
   [[noreturn]] void help(int thread) {
     os::become_worker("mapdev-pool-" + std::to_string(thread));
     while (true) {
-      const uint64_t seen = posted_.value();
+      const uint64_t seen = posted_.value(), seen_urgent = urgent_posts;
       if (Job* job = join(thread)) {
-        job->work(thread);
+        job->work(thread, seen_urgent);
         --job->helpers;
         left_.increment();
       } else {
@@ -136,7 +148,7 @@ class Pool {
   }
 
   std::mutex mutex_;
-  std::vector<Job*> jobs_;
+  std::vector<Job*> jobs_;  // The urgent ones first.
   int helper_count_ = 0;
   Counter posted_, left_;
 };
@@ -161,5 +173,7 @@ void parallel_for(int64_t chunks, ChunkFunction function, void* context) {
 }
 
 int parallel_width() { return current_width; }
+
+void set_urgent(bool is_urgent) { is_urgent_thread = is_urgent; }
 
 }  // namespace mapdev::driver

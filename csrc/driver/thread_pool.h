@@ -17,4 +17,8 @@ void execute(const Launch& launch);
 void parallel_for(int64_t chunks, ChunkFunction function, void* context);
 int parallel_width();
 
+// Helpers come to an urgent thread's kernels first, and leave others for them between two chunks.
+// That is all that a stream's priority does on a GPU too: it picks the next block to start.
+void set_urgent(bool is_urgent);
+
 }  // namespace mapdev::driver

@@ -1,12 +1,14 @@
-#include "python/compiled.h"
-
+// What the Python that Inductor generates calls.
 #include <pybind11/stl.h>
 #include <torch/csrc/autograd/python_variable.h>
 #include <torch/csrc/utils/device_lazy_init.h>
 #include <torch/csrc/utils/pybind.h>
 
+#include "driver/driver.h"
+#include "python/bindings.h"
 #include "runtime/device.h"
 #include "runtime/fused_kernel.h"
+#include "runtime/graphed_call.h"
 
 namespace mapdev {
 namespace {
@@ -31,9 +33,57 @@ void launch_fused(const runtime::FusedKernel& kernel, const py::args& arguments)
   kernel.launch({tensors.data(), tensors.size()}, {sizes.data(), sizes.size()});
 }
 
+runtime::Tensors tensors_among(const py::sequence& values) {
+  runtime::Tensors tensors;
+  for (const py::object value : values) {
+    if (THPVariable_Check(value.ptr())) tensors.push_back(THPVariable_Unpack(value.ptr()));
+  }
+  return tensors;
+}
+
+// Calls with the same description can share a graph. None if this one cannot have any.
+py::object describe_call(const py::list& arguments, int64_t device) {
+  const c10::Stream stream = runtime::current_stream(runtime::resolve_device(device));
+  std::vector<int64_t> key{stream.id()};
+  for (const py::handle argument : arguments) {
+    if (PyLong_Check(argument.ptr())) {
+      key.push_back(argument.cast<int64_t>());
+    } else if (!THPVariable_CheckExact(argument.ptr())) {
+      return py::none();
+    }
+  }
+  if (driver::Capture::of(runtime::queue_of(stream)) ||
+      !runtime::describe_inputs(tensors_among(arguments), stream.device_index(), key)) {
+    return py::none();
+  }
+  return py::bytes(reinterpret_cast<const char*>(key.data()), key.size() * sizeof(int64_t));
+}
+
+void bind_graphed_call(py::module_& module) {
+  using runtime::GraphedCall;
+  module.attr("CAPTURE_STREAM") = driver::kCaptureStream;
+  module.def("describe_call", describe_call);
+  py::class_<GraphedCall>(module, "GraphedCall")
+      .def(py::init<>())
+      .def("begin",
+           [](GraphedCall& call, runtime::PoolId pool) {
+             call.graph().capture_begin({0, pool}, at::GraphCaptureMode::ThreadLocal);
+           })
+      .def("end",
+           [](GraphedCall& call, const py::sequence& inputs, const py::sequence& outputs) {
+             call.end_capture(tensors_among(inputs), tensors_among(outputs));
+           })
+      .def("reset", [](GraphedCall& call) { call.graph().reset(); })
+      .def("__call__", [](GraphedCall& call, const py::sequence& inputs) {
+        const runtime::Tensors outputs = call(tensors_among(inputs));
+        return std::vector<at::Tensor>(outputs.begin(), outputs.end());
+      });
+}
+
 }  // namespace
 
 void bind_compiled(py::module_& module) {
+  bind_graphed_call(module);
   py::class_<runtime::FusedKernel>(module, "FusedKernel")
       .def(py::init<const std::string&, std::string_view, std::string_view>())
       .def("__call__", launch_fused);

@@ -1,5 +1,4 @@
 // mapdevice._C: what torch.mapdev needs beyond the hooks that PyTorch already binds.
-#include <c10/core/CachingDeviceAllocator.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 #include <torch/csrc/Exceptions.h>
@@ -9,8 +8,7 @@
 #include "driver/host_wait.h"
 #include "driver/library.h"
 #include "driver/settings.h"
-#include "python/compiled.h"
-#include "runtime/allocator.h"
+#include "python/bindings.h"
 #include "runtime/device.h"
 #include "runtime/fallback.h"
 #include "runtime/generator.h"
@@ -75,6 +73,7 @@ PYBIND11_MODULE(_C, m) {
 
   m.def("selected_isa", driver::selected_isa);
   m.def("usable_isas", driver::usable_isas);
+  m.def("check_setting", [] { return driver::settings().check; });
   m.def("launch_blocking", [] { return driver::settings().launch_blocking; });
 
   m.def("device_count", runtime::device_count);
@@ -92,11 +91,19 @@ PYBIND11_MODULE(_C, m) {
     return runtime::stream_priority(stream_of(device, id));
   });
 
-  m.def("set_memory_fraction", [](int64_t device, double fraction) {
-    runtime::block_cache(resolve_device(device)).set_fraction(fraction);
+  m.def("stream_with_handle", [](int64_t device, uintptr_t handle) -> std::optional<int> {
+    for (const driver::Stream* stream : driver::streams(resolve_device(device))) {
+      if (reinterpret_cast<uintptr_t>(stream) == handle) return stream->index();
+    }
+    return std::nullopt;
   });
-  m.def("memory_fraction",
-        [](int64_t device) { return runtime::block_cache(resolve_device(device)).fraction(); });
+  m.def("is_capturing", [] {
+    return driver::Capture::is_any_underway() && driver::Capture::of(runtime::current_queue());
+  });
+
+  m.def("sync_debug_mode", [] { return static_cast<int>(runtime::sync_debug_mode.load()); });
+  m.def("set_sync_debug_mode",
+        [](int mode) { runtime::sync_debug_mode = static_cast<runtime::SyncDebugMode>(mode); });
 
   m.def("default_generator", [](int64_t device) {
     return py::reinterpret_steal<py::object>(
@@ -107,6 +114,8 @@ PYBIND11_MODULE(_C, m) {
   m.def("reset_fallback_counts", runtime::reset_fallback_counts);
 
   bind_compiled(m);
+  bind_hazards(m);
+  bind_memory(m);
 }
 
 }  // namespace mapdev

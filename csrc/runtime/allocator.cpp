@@ -3,16 +3,35 @@
 #include "driver/driver.h"
 #include "kernels/copy/copy.h"
 #include "runtime/device.h"
+#include "runtime/graph.h"
 #include "runtime/launch.h"
 #include "runtime/register.h"
 
 namespace mapdev::runtime {
 namespace {
 
+driver::DevicePtr allocate_block(BlockCache& cache, size_t bytes) {
+  driver::Stream& stream = current_queue();
+  const auto capture = GraphCapture::of(stream);
+  const PoolId chosen = chosen_pool(stream.device());
+  const driver::DevicePtr block =
+      cache.allocate(bytes, stream, capture && chosen == kSharedPool ? capture->pool() : chosen);
+  if (capture || driver::checker::is_enabled()) {
+    const char* const op = current_op_name();
+    const driver::Origin origin{op ? op : "A new storage", driver::current_site()};
+    if (capture) capture->add_allocation(stream, translate(block, bytes), origin);
+    if (driver::checker::is_enabled()) driver::checker::allocated(translate(block, bytes), origin);
+  }
+  return block;
+}
+
 void free_block(void* address) {
   // A forked child has no device memory to return, and its copy of the lock may be held.
   if (driver::in_bad_fork()) return;
   const driver::DevicePtr block = device_ptr(address);
+  if (driver::Capture::is_any_underway()) {
+    driver::Capture::note_free(driver::memory().translate(block));
+  }
   block_cache(*driver::memory().device_of(block)).free(block);
 }
 
@@ -28,7 +47,7 @@ void copy_bytes(void* target, const void* source, size_t bytes) {
                    1,
                    access};
   };
-  launch(kernels::Copy{}, {operand(target, Access::Write), operand(source, Access::Read)});
+  launch(kernels::Copy{}, {operand(target, Access::Write), operand(source, Access::Copy)});
 }
 
 class Allocator final : public c10::DeviceAllocator {
@@ -38,7 +57,7 @@ class Allocator final : public c10::DeviceAllocator {
     BlockCache& cache = block_cache(device.index());
     if (bytes == 0) return {nullptr, device};
     // The address is its own context, as copy-on-write requires.
-    void* address = reinterpret_cast<void*>(cache.allocate(bytes, current_queue()));
+    void* address = reinterpret_cast<void*>(allocate_block(cache, bytes));
     return {address, address, free_block, device};
   }
 

@@ -9,6 +9,7 @@
 namespace mapdev::runtime {
 namespace {
 
+namespace checker = driver::checker;
 using c10::CachingAllocator::Stat;
 using c10::CachingAllocator::StatArray;
 using c10::CachingAllocator::StatType;
@@ -47,54 +48,62 @@ void for_each_stat(BlockCache::Stats& stats, void (Stat::*action)()) {
 
 }  // namespace
 
+driver::Range translate(driver::DevicePtr address, size_t bytes) {
+  std::byte* const begin = driver::memory().translate(address);
+  return {begin, begin + bytes};
+}
+
 BlockCache::BlockCache(c10::DeviceIndex device) : device_(device) {
   stats_.max_split_size = -1;  // No block is too large to split.
 }
 
-driver::DevicePtr BlockCache::allocate(size_t bytes, driver::Stream& stream) {
+driver::DevicePtr BlockCache::allocate(size_t bytes, driver::Stream& stream, PoolId pool) {
+  const size_t size = round_up(bytes, kBlockUnit);
+  Block wanted{pool, &stream, size <= kLargestSmall, driver::DevicePtr{}, size, bytes};
+  wanted.traceback = history_.traceback(MemoryHistory::Context::LiveBlocks);
   if (bytes <= driver::memory().capacity()) {
-    if (Block* block = try_allocate(bytes, stream)) return block->address;
+    if (Block* block = try_allocate(wanted)) return block->address;
     flush();
     {
       const std::lock_guard lock(mutex_);
       ++stats_.num_alloc_retries;
     }
-    if (Block* block = try_allocate(bytes, stream)) return block->address;
+    if (Block* block = try_allocate(wanted)) return block->address;
   }
-  out_of_memory(bytes);
+  out_of_memory(wanted);
 }
 
-Block* BlockCache::try_allocate(size_t bytes, driver::Stream& stream) {
-  const size_t size = round_up(bytes, kBlockUnit);
-  const Block wanted{&stream, size <= kLargestSmall, driver::DevicePtr{}, size};
-
+Block* BlockCache::try_allocate(const Block& wanted) {
   const std::lock_guard lock(mutex_);
   recycle_retired();
   Block* block = take_cached(wanted);
   if (!block) block = add_segment(wanted);
   if (!block) return nullptr;
-  split(block, size);
+  split(block, wanted.size);
 
   allocated_[block->address] = block;
-  block->active = true;
-  block->requested = bytes;
+  block->is_allocated = block->active = true;
+  block->requested = wanted.requested;
+  block->traceback = wanted.traceback;
   count(stats_.allocation, stats_.allocated_bytes, *block, +1);
   count(stats_.active, stats_.active_bytes, *block, +1);
-  adjust(stats_.requested_bytes, *block, bytes);
+  adjust(stats_.requested_bytes, *block, block->requested);
   report(*block, block->size);
+  note("alloc", *block, block->requested, block->traceback);
   return block;
 }
 
-Block* BlockCache::take_cached(Block wanted) {
+Block* BlockCache::take_cached(const Block& wanted) {
   const auto best = cached_.lower_bound(&wanted);
   if (best == cached_.end()) return nullptr;
   Block* block = *best;
-  if (block->stream != wanted.stream || block->small != wanted.small) return nullptr;
+  if (block->pool != wanted.pool || block->stream != wanted.stream || block->small != wanted.small)
+    return nullptr;
   erase_cached(block);
   return block;
 }
 
-Block* BlockCache::add_segment(Block wanted) {
+Block* BlockCache::add_segment(const Block& wanted) {
   const size_t least = round_up(wanted.size, driver::Memory::kGranule);
   // On a small device, one tensor in a shared segment would pin too much of the capacity.
   const bool shares =
@@ -104,9 +113,11 @@ Block* BlockCache::add_segment(Block wanted) {
     if (total(stats_.reserved_bytes).current + size > limit()) continue;
     const std::optional<driver::DevicePtr> address = driver::memory().allocate(device_, size);
     if (!address) continue;
-    Block* block = segments_[*address] = new Block{wanted.stream, wanted.small, *address, size};
+    Block* block = segments_[*address] =
+        new Block{wanted.pool, wanted.stream, wanted.small, *address, size};
     count(stats_.segment, stats_.reserved_bytes, *block, +1);
     ++stats_.num_device_alloc;
+    note("segment_alloc", *block, size, wanted.traceback);
     return block;
   }
   return nullptr;
@@ -116,8 +127,7 @@ Block* BlockCache::add_segment(Block wanted) {
 void BlockCache::split(Block* block, size_t size) {
   const size_t spare = block->size - size;
   if (spare <= (block->small ? 0 : kLargestSmall)) return;
-  Block* rest = new Block{block->stream, block->small, block->address + size, spare};
-  rest->last_use = block->last_use;
+  Block* rest = new Block{block->pool, block->stream, block->small, block->address + size, spare};
   rest->previous = block;
   rest->next = block->next;
   if (rest->next) rest->next->previous = rest;
@@ -127,20 +137,28 @@ void BlockCache::split(Block* block, size_t size) {
 }
 
 void BlockCache::free(driver::DevicePtr address) {
+  Traceback traceback = history_.traceback(MemoryHistory::Context::Frees);
   const std::lock_guard lock(mutex_);
   Block* block = allocated_.at(address);
   allocated_.erase(address);
   count(stats_.allocation, stats_.allocated_bytes, *block, -1);
   report(*block, -static_cast<int64_t>(block->size));
-  if (block->other_streams.empty()) return recycle(block);
+  block->is_allocated = false;
+  note("free_requested", *block, block->requested, traceback ? traceback : block->traceback);
 
-  Retiring& retiring = retiring_.emplace_back(Retiring{block, {}});
-  for (driver::Stream* stream : block->other_streams) retiring.uses.push_back(stream->mark());
+  Retiring retiring{block, {}, false};
+  for (driver::Stream* stream : block->other_streams) {
+    retiring.uses.push_back(stream->mark());
+    retiring.is_in_capture |= driver::Capture::of(*stream) != nullptr;
+  }
   block->other_streams.clear();
+  if (checker::is_enabled()) checker::freed(translate(address, block->size), retiring.uses);
+  retiring.uses.empty() ? recycle(block) : retiring_.push_back(std::move(retiring));
 }
 
 void BlockCache::recycle_retired() {
   std::erase_if(retiring_, [&](const Retiring& retiring) {
+    if (retiring.is_in_capture && driver::Capture::is_any_underway()) return false;
     if (!std::ranges::all_of(retiring.uses, &driver::Mark::reached)) return false;
     recycle(retiring.block);
     return true;
@@ -151,6 +169,8 @@ void BlockCache::recycle(Block* block) {
   count(stats_.active, stats_.active_bytes, *block, -1);
   adjust(stats_.requested_bytes, *block, -static_cast<int64_t>(block->requested));
   block->active = false;
+  note("free_completed", *block, block->requested, block->traceback);
+  block->traceback = nullptr;
 
   // The left block of a pair survives, so that a segment's first block never changes.
   const auto absorb_next = [](Block* left) {
@@ -169,7 +189,6 @@ void BlockCache::recycle(Block* block) {
     erase_cached(block);
     absorb_next(block);
   }
-  block->last_use = block->stream->mark();
   insert_cached(block);
 }
 
@@ -194,39 +213,43 @@ void BlockCache::record_stream(driver::DevicePtr address, driver::Stream& stream
   }
 }
 
+// All streams are waited for, since one that lacks a record_stream must not crash the process.
 void BlockCache::flush() {
-  // Streams of other devices may hold a block too, through record_stream.
-  std::vector<driver::Mark> uses;
-  {
-    const std::lock_guard lock(mutex_);
-    for (const auto& [block, others] : retiring_) {
-      uses.insert(uses.end(), others.begin(), others.end());
-    }
-  }
-  for (const driver::Mark& use : uses) use.wait();
-  {
-    const std::lock_guard lock(mutex_);
-    recycle_retired();
-    uses.clear();
-    for (const auto& [address, block] : segments_) {
-      if (!block->active && !block->is_split()) uses.push_back(block->last_use);
-    }
-  }
-  for (const driver::Mark& use : uses) use.wait();
-
-  const std::lock_guard lock(mutex_);
+  const Traceback traceback = history_.traceback(MemoryHistory::Context::Frees);
+  std::unique_lock lock(mutex_);
   ++stats_.num_sync_all_streams;
-  std::erase_if(segments_, [&](const auto& segment) {
-    Block* block = segment.second;
-    // Another thread may have used and freed it while we waited.
-    if (block->active || block->is_split() || !block->last_use.reached()) return false;
-    erase_cached(block);
+  if (!retiring_.empty()) {
+    lock.unlock();
+    driver::drain();
+    lock.lock();
+    recycle_retired();
+  }
+  // They leave the cache before the wait, so that no other thread can put work on them meanwhile.
+  std::vector<Block*> unused;
+  for (const auto& [address, block] : segments_) {
+    if (block->active || block->is_split() || pool_owners(block->pool) > 0) continue;
+    if (cached_.erase(block)) unused.push_back(block);
+  }
+  if (unused.empty()) return;
+  lock.unlock();
+  try {
+    driver::drain();
+  } catch (...) {
+    lock.lock();
+    cached_.insert(unused.begin(), unused.end());
+    throw;
+  }
+
+  lock.lock();
+  for (const Block* block : unused) {
+    segments_.erase(block->address);
     count(stats_.segment, stats_.reserved_bytes, *block, -1);
     ++stats_.num_device_free;
+    note("segment_free", *block, block->size, traceback);
+    if (checker::is_enabled()) checker::unmapped(translate(block->address, block->size));
     driver::memory().free(block->address, block->size);
     delete block;
-    return true;
-  });
+  }
 }
 
 void BlockCache::report(const Block& block, int64_t change) {
@@ -235,24 +258,50 @@ void BlockCache::report(const Block& block, int64_t change) {
       total(stats_.reserved_bytes).current, c10::Device(kDeviceType, device_));
 }
 
+void BlockCache::note(std::string_view action, const Block& block, size_t size,
+                      const Traceback& traceback) {
+  if (!history_.keeps_events()) return;
+  history_.add({action, block.address, size, block.stream->index(), block.pool, traceback});
+}
+
 size_t BlockCache::limit() const {
   // Rounded, so that a fraction computed as bytes / capacity allows those very bytes.
   return std::llround(fraction_ * driver::memory().capacity());
 }
 
-void BlockCache::out_of_memory(size_t bytes) {
+void BlockCache::out_of_memory(const Block& wanted) {
   using driver::format_size;
   const std::lock_guard lock(mutex_);
   ++stats_.num_ooms;
   const size_t allocated = total(stats_.allocated_bytes).current;
   const size_t reserved = total(stats_.reserved_bytes).current;
-  c10::reportOutOfMemoryToProfiler(bytes, allocated, reserved, c10::Device(kDeviceType, device_));
+  const size_t capacity = driver::memory().capacity();
+  size_t largest = 0, in_pools = 0;
+  for (const Block* block : cached_) {
+    largest = std::max(largest, block->size);
+    if (block->pool != kSharedPool) in_pools += block->size;
+  }
+  history_.add({"oom",
+                {},
+                wanted.requested,
+                wanted.stream->index(),
+                wanted.pool,
+                wanted.traceback,
+                capacity - reserved});
+  c10::reportOutOfMemoryToProfiler(wanted.requested, allocated, reserved,
+                                   c10::Device(kDeviceType, device_));
   TORCH_CHECK_WITH(
-      OutOfMemoryError, false, "mapdev out of memory. Tried to allocate ", format_size(bytes),
-      ". mapdev:", +device_, " has a total capacity of ", format_size(driver::memory().capacity()),
+      OutOfMemoryError, false, "mapdev out of memory. Tried to allocate ",
+      format_size(wanted.requested), ". mapdev:", +device_, " has a total capacity of ",
+      format_size(capacity),
       fraction_ < 1 ? ", of which this process may use " + format_size(limit()) : "", ". ",
       format_size(allocated), " is allocated, and ", format_size(reserved - allocated),
-      " is reserved but unallocated. Free some tensors, or raise MAPDEV_MEMORY.");
+      " is reserved but unallocated, of ", format_size(reserved), " reserved in all. ",
+      format_size(total(stats_.inactive_split_bytes).current),
+      " is fragmented: free, but in segments that are partly in use. The largest free block is ",
+      format_size(largest), ". ",
+      in_pools ? format_size(in_pools) + " is free in the private pools of graphs. " : "",
+      "Free some tensors, or raise MAPDEV_MEMORY.");
 }
 
 void BlockCache::set_fraction(double fraction) {
@@ -270,6 +319,16 @@ double BlockCache::fraction() {
 BlockCache::Stats BlockCache::stats() {
   const std::lock_guard lock(mutex_);
   return stats_;
+}
+
+std::vector<std::vector<Block>> BlockCache::segments() {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::vector<Block>> copies;
+  for (const auto& [address, first] : segments_) {
+    std::vector<Block>& blocks = copies.emplace_back();
+    for (const Block* block = first; block; block = block->next) blocks.push_back(*block);
+  }
+  return copies;
 }
 
 void BlockCache::reset_peak_stats() {

@@ -16,20 +16,26 @@
 
 #include "driver/memory.h"
 #include "driver/stream.h"
+#include "runtime/memory_history.h"
 
 namespace mapdev::runtime {
 
+// Device memory at the addresses that kernels use.
+driver::Range translate(driver::DevicePtr address, size_t bytes);
+
 struct Block {
+  PoolId pool;
   driver::Stream* stream;
   bool small;  // Small blocks have segments of their own, so that they do not pin large ones.
   driver::DevicePtr address;
   size_t size;
 
   size_t requested = 0;
+  bool is_allocated = false;
   bool active = false;  // Allocated, or freed but still in use on another stream.
   Block *previous = nullptr, *next = nullptr;  // Its neighbours in the segment.
   std::vector<driver::Stream*> other_streams = {};
-  driver::Mark last_use = {};  // Of a cached block, on its own stream.
+  Traceback traceback = {};  // Of its allocation.
 
   bool is_split() const { return previous || next; }
 };
@@ -41,11 +47,12 @@ class BlockCache {
   explicit BlockCache(c10::DeviceIndex device);
 
   // Throws c10::OutOfMemoryError if there is no room even after a flush.
-  driver::DevicePtr allocate(size_t bytes, driver::Stream& stream);
+  driver::DevicePtr allocate(size_t bytes, driver::Stream& stream, PoolId pool);
   void free(driver::DevicePtr address);
   // Delays the reuse of the block that holds `address` until `stream` has done with it.
   void record_stream(driver::DevicePtr address, driver::Stream& stream);
-  // Waits for the device, as cudaFree does, and returns unused segments to the driver.
+  // Returns unused segments to the driver. If there are any it waits for all work, as cudaFree
+  // does.
   void flush();
 
   void set_fraction(double fraction);
@@ -53,31 +60,38 @@ class BlockCache {
   Stats stats();
   void reset_peak_stats();
   void reset_accumulated_stats();
+  // A copy of each segment's blocks, in order.
+  std::vector<std::vector<Block>> segments();
+  MemoryHistory& history() { return history_; }
 
  private:
   struct BestFitOrder {
+    using is_transparent = void;
+
     bool operator()(const Block* a, const Block* b) const {
-      return std::tie(a->stream, a->small, a->size, a->address) <
-             std::tie(b->stream, b->small, b->size, b->address);
+      return std::tie(a->pool, a->stream, a->small, a->size, a->address) <
+             std::tie(b->pool, b->stream, b->small, b->size, b->address);
     }
   };
 
   struct Retiring {
     Block* block;
     std::vector<driver::Mark> uses;
+    bool is_in_capture;  // Captured uses have no marks, so it waits for the capture's end.
   };
 
-  Block* try_allocate(size_t bytes, driver::Stream& stream);
-  Block* take_cached(Block wanted);
-  Block* add_segment(Block wanted);
+  Block* try_allocate(const Block& wanted);
+  Block* take_cached(const Block& wanted);
+  Block* add_segment(const Block& wanted);
   void split(Block* block, size_t size);
   void recycle(Block* block);
   void recycle_retired();
   void insert_cached(Block* block);
   void erase_cached(Block* block);
   void report(const Block& block, int64_t change);
+  void note(std::string_view action, const Block& block, size_t size, const Traceback& traceback);
   size_t limit() const;
-  [[noreturn]] void out_of_memory(size_t bytes);
+  [[noreturn]] void out_of_memory(const Block& wanted);
 
   const c10::DeviceIndex device_;
   std::mutex mutex_;                              // Never held while waiting for the device.
@@ -87,6 +101,7 @@ class BlockCache {
   std::vector<Retiring> retiring_;
   double fraction_ = 1;
   Stats stats_;
+  MemoryHistory history_;
 };
 
 }  // namespace mapdev::runtime

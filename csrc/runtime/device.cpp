@@ -27,6 +27,20 @@ c10::DeviceIndex checked_device(c10::Stream stream) {
   return resolve_device(stream.device_index());
 }
 
+template <class Wait>
+auto raising_kernel_errors(Wait wait) {
+  try {
+    return wait();
+  } catch (const driver::KernelError& error) {
+    const char* hint = driver::settings().launch_blocking
+                           ? ""
+                           : "\nmapdev runs ops asynchronously, so this error is reported by a "
+                             "later call. Set MAPDEV_LAUNCH_BLOCKING=1 to raise it at the op.";
+    TORCH_CHECK_INDEX(!error.bad_index, error.what(), hint);
+    TORCH_CHECK(false, error.what(), hint);
+  }
+}
+
 }  // namespace
 
 c10::DeviceIndex device_count() {
@@ -69,7 +83,7 @@ c10::Stream pooled_stream(c10::DeviceIndex device, int priority) {
   return make_stream(device, 1 + pool * driver::kStreamsPerPool + turn);
 }
 
-int stream_priority(c10::Stream stream) { return stream.id() > driver::kStreamsPerPool ? -1 : 0; }
+int stream_priority(c10::Stream stream) { return driver::is_high_priority(stream.id()) ? -1 : 0; }
 
 driver::Stream& queue_of(c10::Stream stream) {
   return driver::stream(checked_device(stream), static_cast<int>(stream.id()));
@@ -79,32 +93,33 @@ driver::Stream& current_queue() {
   return driver::stream(current.device, static_cast<int>(current.streams[current.device]));
 }
 
-void synchronize(driver::Mark mark) {
-  driver::start();  // A mark that crossed a fork would never be reached.
-  try {
-    mark.synchronize();
-  } catch (const driver::KernelError& error) {
-    const char* hint = driver::settings().launch_blocking
-                           ? ""
-                           : "\nmapdev runs ops asynchronously, so this error is reported by a "
-                             "later call. Set MAPDEV_LAUNCH_BLOCKING=1 to raise it at the op.";
-    TORCH_CHECK_INDEX(!error.bad_index, error.what(), hint);
-    TORCH_CHECK(false, error.what(), hint);
-  }
+void synchronize(const driver::Point& point) {
+  raising_kernel_errors([&] { driver::synchronize({&point, 1}); });
+}
+
+std::atomic<SyncDebugMode> sync_debug_mode = SyncDebugMode::Silent;
+
+void synchronize_stream(driver::Stream& stream) {
+  constexpr const char* kNotice = "called a synchronizing mapdev operation";
+  TORCH_CHECK(sync_debug_mode != SyncDebugMode::Error, kNotice);
+  if (sync_debug_mode == SyncDebugMode::Warn) TORCH_WARN(kNotice);
+  synchronize(driver::end_of(stream));
 }
 
 void synchronize_device(c10::DeviceIndex device) {
-  const std::vector<driver::Mark> ends = driver::marks(resolve_device(device));
-  // The device is idle on return, even when that is by an exception.
-  for (const driver::Mark& end : ends) end.wait();
-  for (const driver::Mark& end : ends) synchronize(end);
+  std::vector<driver::Point> ends;
+  for (driver::Stream* stream : driver::streams(resolve_device(device))) {
+    ends.push_back(driver::end_of(*stream));
+  }
+  raising_kernel_errors([&] { driver::synchronize(ends); });
 }
 
-bool query(driver::Mark mark) {
-  driver::start();
-  if (!mark.reached()) return false;
-  synchronize(mark);  // A caller who polls is about to trust the results too.
-  return true;
+bool query(const driver::Point& point) {
+  return raising_kernel_errors([&] { return driver::query(point); });
+}
+
+void finish_if_blocking(driver::Stream& stream) {
+  if (driver::settings().launch_blocking) raising_kernel_errors([&] { stream.synchronize(); });
 }
 
 }  // namespace mapdev::runtime

@@ -8,7 +8,7 @@
 #include <c10/core/Device.h>
 #include <c10/core/Stream.h>
 
-#include "driver/stream.h"
+#include "driver/submit.h"
 
 namespace mapdev::runtime {
 
@@ -31,9 +31,16 @@ driver::Stream& queue_of(c10::Stream stream);
 driver::Stream& current_queue();
 
 // These raise a kernel's error as IndexError or RuntimeError.
-void synchronize(driver::Mark mark);
+void synchronize(const driver::Point& point);
+void synchronize_stream(driver::Stream& stream);
 void synchronize_device(c10::DeviceIndex device);
-bool query(driver::Mark mark);
+bool query(const driver::Point& point);
+// Under MAPDEV_LAUNCH_BLOCKING. That wait is not the program's, so it hides no hazard.
+void finish_if_blocking(driver::Stream& stream);
+
+// What synchronize_stream does besides. As in CUDA, every hidden wait goes through that.
+enum class SyncDebugMode { Silent, Warn, Error };
+extern std::atomic<SyncDebugMode> sync_debug_mode;
 
 // Makes a device current for a scope, without c10::DeviceGuard's virtual calls.
 class DeviceScope {

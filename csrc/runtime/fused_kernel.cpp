@@ -1,6 +1,7 @@
 #include "runtime/fused_kernel.h"
 
 #include <ATen/EmptyTensor.h>
+#include <ATen/record_function.h>
 #include <c10/core/Allocator.h>
 #include <c10/util/SmallVector.h>
 
@@ -13,10 +14,11 @@ namespace {
 Access access_named(char letter) {
   switch (letter) {
     case 'r': return Access::Read;
+    case 'g': return Access::Gather;
     case 'w': return Access::Write;
     case 'u': return Access::Update;
     case 's': return Access::Scatter;
-    default: TORCH_CHECK_VALUE(false, "An access is r, w, u or s, and not ", letter);
+    default: TORCH_CHECK_VALUE(false, "An access is r, g, w, u or s, and not ", letter);
   }
 }
 
@@ -30,6 +32,8 @@ FusedKernel::FusedKernel(const std::string& library, std::string_view name,
 
 void FusedKernel::launch(std::span<const at::TensorBase* const> tensors,
                          std::span<const Scalar> sizes) const {
+  // The profiler gives a kernel's time to the op that launched it, and the dispatcher sees none.
+  RECORD_FUNCTION(kernel_->name, c10::ArrayRef<const c10::IValue>());
   c10::SmallVector<Operand, 16> operands;
   for (size_t i = 0; i < tensors.size(); ++i) {
     operands.push_back(operand(*tensors[i], accesses_[i]));
@@ -39,7 +43,7 @@ void FusedKernel::launch(std::span<const at::TensorBase* const> tensors,
 
 at::TensorBase allocate_buffer(c10::IntArrayRef sizes, c10::IntArrayRef strides,
                                c10::ScalarType dtype, int64_t device) {
-  const DeviceScope scope(resolve_device(device));
+  const OpScope scope("a compiled graph", resolve_device(device));
   return at::detail::empty_strided_generic(sizes, strides, c10::GetAllocator(kDeviceType),
                                            c10::DispatchKeySet(c10::DispatchKey::PrivateUse1),
                                            dtype);

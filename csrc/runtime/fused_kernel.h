@@ -15,7 +15,7 @@ namespace mapdev::runtime {
 
 class FusedKernel {
  public:
-  // `accesses` has a letter for each tensor: r(ead), w(rite), u(pdate) or s(catter).
+  // `accesses` has the initial of an Access for each tensor: r, g, w, u or s.
   FusedKernel(const std::string& library, std::string_view name, std::string_view accesses);
 
   size_t tensor_count() const { return accesses_.size(); }

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "runtime/device.h"
+#include "runtime/graph.h"
 
 namespace mapdev::runtime {
 namespace {
@@ -12,60 +13,94 @@ namespace {
 // One counter yields four numbers, and PyTorch counts offsets in numbers.
 constexpr uint64_t kNumbersPerCounter = 4;
 
+// A replay would not repeat such a change, and so would draw other numbers than the program did.
+void refuse_in_capture(const char* deed) {
+  if (!driver::Capture::is_any_underway()) return;
+  if (const auto capture = driver::Capture::of(current_queue())) capture->refuse(deed);
+}
+
 class Generator final : public c10::GeneratorImpl {
  public:
-  Generator(c10::DeviceIndex device, PhiloxState state)
+  Generator(c10::DeviceIndex device, std::shared_ptr<PhiloxSource> source)
       : GeneratorImpl({kDeviceType, device}, c10::DispatchKeySet(c10::DispatchKey::PrivateUse1)),
-        state_(state) {}
+        source_(std::move(source)) {}
 
   static c10::DeviceType device_type() { return kDeviceType; }
 
-  uint64_t current_seed() const override { return state_.seed; }
-  void set_current_seed(uint64_t seed) override { state_ = {seed, 0}; }
+  uint64_t current_seed() const override { return source_->get().seed; }
+  void set_current_seed(uint64_t seed) override { set({seed, 0}); }
   uint64_t seed() override {
     set_current_seed(c10::detail::getNonDeterministicRandom(/*is_cuda=*/true));
-    return state_.seed;
+    return current_seed();
   }
 
-  uint64_t get_offset() const override { return state_.offset; }
-  void set_offset(uint64_t offset) override {
-    TORCH_CHECK(offset % kNumbersPerCounter == 0, "offset must be a multiple of 4, not ", offset);
-    state_.offset = offset;
-  }
+  uint64_t get_offset() const override { return source_->get().offset; }
+  void set_offset(uint64_t offset) override { set({current_seed(), offset}); }
 
   c10::intrusive_ptr<c10::TensorImpl> get_state() const override {
-    const at::TensorBase bytes = at::detail::empty_cpu({sizeof state_}, c10::kByte);
-    std::memcpy(bytes.mutable_data_ptr(), &state_, sizeof state_);
+    const PhiloxState state = source_->get();
+    const at::TensorBase bytes = at::detail::empty_cpu({sizeof state}, c10::kByte);
+    std::memcpy(bytes.mutable_data_ptr(), &state, sizeof state);
     return bytes.getIntrusivePtr();
   }
   void set_state(const c10::TensorImpl& bytes) override {
     at::detail::check_rng_state(bytes);
-    TORCH_CHECK(bytes.numel() == sizeof state_, "RNG state is wrong size: mapdev's has ",
-                sizeof state_, " bytes, and this one has ", bytes.numel());
     PhiloxState state;
+    TORCH_CHECK(bytes.numel() == sizeof state, "RNG state is wrong size: mapdev's has ",
+                sizeof state, " bytes, and this one has ", bytes.numel());
     std::memcpy(&state, bytes.data(), sizeof state);
-    set_offset(state.offset);
-    state_.seed = state.seed;
+    set(state);
   }
 
-  PhiloxState reserve(uint64_t counters) {
-    const PhiloxState first = state_;
-    state_.offset += counters * kNumbersPerCounter;
-    return first;
+  // These two share the state and do not copy it, so a graph can follow them.
+  c10::intrusive_ptr<c10::GeneratorImpl> graphsafe_get_state() const override {
+    return c10::make_intrusive<Generator>(device().index(), source_);
   }
+  void graphsafe_set_state(const c10::intrusive_ptr<c10::GeneratorImpl>& other) override {
+    const auto* ours = dynamic_cast<const Generator*>(other.get());
+    TORCH_CHECK(ours, "Expected a mapdev generator");
+    source_ = ours->source_;
+  }
+
+  const std::shared_ptr<PhiloxSource>& source() const { return source_; }
 
  private:
-  Generator* clone_impl() const override { return new Generator(device().index(), state_); }
+  Generator* clone_impl() const override {
+    return new Generator(device().index(), std::make_shared<PhiloxSource>(source_->get()));
+  }
 
-  PhiloxState state_;
+  void set(PhiloxState state) {
+    TORCH_CHECK(state.offset % kNumbersPerCounter == 0, "offset must be a multiple of 4, not ",
+                state.offset);
+    refuse_in_capture("Setting a generator's seed or state");
+    source_->set(state);
+  }
+
+  std::shared_ptr<PhiloxSource> source_;
 };
 
 }  // namespace
 
+PhiloxState PhiloxSource::get() const {
+  const std::lock_guard lock(mutex_);
+  return state_;
+}
+
+void PhiloxSource::set(PhiloxState state) {
+  const std::lock_guard lock(mutex_);
+  state_ = state;
+}
+
+PhiloxState PhiloxSource::reserve(uint64_t numbers) {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(state_, {state_.seed, state_.offset + numbers});
+}
+
 at::Generator new_generator(c10::DeviceIndex device) {
   // Python passes -1 for Generator("mapdev"), and CUDA keeps that too.
   if (device != -1) resolve_device(device);
-  return at::make_generator<Generator>(device, PhiloxState{c10::default_rng_seed_val, 0});
+  return at::make_generator<Generator>(
+      device, std::make_shared<PhiloxSource>(PhiloxState{c10::default_rng_seed_val, 0}));
 }
 
 const at::Generator& default_generator(c10::DeviceIndex device) {
@@ -80,9 +115,12 @@ const at::Generator& default_generator(c10::DeviceIndex device) {
 }
 
 PhiloxState reserve_philox(const std::optional<at::Generator>& generator, uint64_t counters) {
-  Generator* source = at::get_generator_or_default<Generator>(generator, default_generator(-1));
-  const std::lock_guard lock(source->mutex_);
-  return source->reserve(counters);
+  Generator* ours = at::get_generator_or_default<Generator>(generator, default_generator(-1));
+  const uint64_t numbers = counters * kNumbersPerCounter;
+  const std::lock_guard lock(ours->mutex_);
+  const auto capture = GraphCapture::of(current_queue());
+  return capture ? capture->reserve_philox(ours->source(), numbers)
+                 : ours->source()->reserve(numbers);
 }
 
 }  // namespace mapdev::runtime

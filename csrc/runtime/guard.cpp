@@ -15,8 +15,8 @@ using c10::DeviceIndex;
 using c10::Stream;
 
 // An event does not exist until its first record, and counts as reached until then.
-driver::Mark mark_of(void* event) {
-  return event ? static_cast<driver::Event*>(event)->mark() : driver::Mark();
+driver::Point point_of(void* event) {
+  return event ? static_cast<driver::Event*>(event)->point() : driver::Point();
 }
 
 class Guard final : public c10::impl::DeviceGuardImplInterface {
@@ -53,9 +53,14 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
   }
   Stream exchangeStream(Stream stream) const override { return exchange_stream(stream); }
   void* getStreamNativeHandle(Stream stream) const override { return &queue_of(stream); }
-  bool queryStream(const Stream& stream) const override { return query(queue_of(stream).mark()); }
+  bool queryStream(const Stream& stream) const override {
+    return runtime::query(driver::end_of(queue_of(stream)));
+  }
   void synchronizeStream(const Stream& stream) const override {
-    synchronize(queue_of(stream).mark());
+    synchronize_stream(queue_of(stream));
+  }
+  bool isStreamCapturing(const Stream& stream) const override {
+    return driver::Capture::is_any_underway() && driver::Capture::of(queue_of(stream));
   }
   void recordDataPtrOnStream(const c10::DataPtr& data, const Stream& stream) const override {
     c10::getDeviceAllocator(kDeviceType)->recordStream(data, stream);
@@ -71,10 +76,10 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
     static_cast<driver::Event*>(*event)->record(queue);
   }
   void block(void* event, const Stream& stream) const override {
-    queue_of(stream).wait_for(mark_of(event));
+    driver::wait_for(queue_of(stream), point_of(event));
   }
-  bool queryEvent(void* event) const override { return query(mark_of(event)); }
-  void synchronizeEvent(void* event) const override { synchronize(mark_of(event)); }
+  bool queryEvent(void* event) const override { return runtime::query(point_of(event)); }
+  void synchronizeEvent(void* event) const override { synchronize(point_of(event)); }
   double elapsedTime(void* start, void* end, DeviceIndex) const override {
     TORCH_CHECK_VALUE(start && end,
                       "Both events must be recorded before calculating elapsed time.");

@@ -3,7 +3,6 @@
 #include <ATen/Parallel.h>
 
 #include "driver/driver.h"
-#include "driver/settings.h"
 #include "driver/thread_pool.h"
 #include "runtime/allocator.h"
 
@@ -33,11 +32,13 @@ int thread_count() {
   return outside_backward;
 }
 
-Launch make_launch(const Kernel& kernel, std::span<const std::byte> args, Operands operands) {
+Launch make_launch(const Kernel& kernel, std::span<const std::byte> args, Operands operands,
+                   bool is_random = false) {
   static std::atomic<uint64_t> launches = 0;
   const uint64_t correlation = launches.fetch_add(1, std::memory_order_relaxed);
-  return {&kernel, current_op ? current_op : kernel.name, correlation, thread_count(), operands,
-          args};
+  return {
+      &kernel,  current_op ? current_op : kernel.name, correlation, thread_count(), operands, args,
+      is_random};
 }
 
 // A storage can shrink under its tensors, and a kernel that followed one would crash the process.
@@ -65,9 +66,8 @@ Operand operand_anywhere(const at::TensorBase& tensor, Access access) {
   if (impl.is_empty()) return view;
   check_storage(impl, view);
   // Asking for a mutable pointer gives a copy-on-write tensor its own memory.
-  const bool is_written = access != Access::Read && access != Access::Value;
   void* address =
-      is_written ? tensor.mutable_data_ptr() : const_cast<void*>(tensor.const_data_ptr());
+      is_written(access) ? tensor.mutable_data_ptr() : const_cast<void*>(tensor.const_data_ptr());
   TORCH_CHECK(address, "A tensor of size ", impl.sizes(), " has no data");
   view.bytes = impl.is_cpu() ? static_cast<std::byte*>(address)
                              : driver::memory().translate(device_ptr(address));
@@ -76,7 +76,7 @@ Operand operand_anywhere(const at::TensorBase& tensor, Access access) {
 
 Operand operand(const at::TensorBase& tensor, Access access) {
   if (!tensor.defined()) return {};
-  if (access == Access::Read && tensor.is_cpu() && tensor.dim() == 0) {
+  if (!is_written(access) && tensor.is_cpu() && tensor.dim() == 0) {
     return operand_anywhere(tensor, Access::Value);
   }
   const c10::Device expected(kDeviceType, current_device());
@@ -86,20 +86,29 @@ Operand operand(const at::TensorBase& tensor, Access access) {
   return operand_anywhere(tensor, access);
 }
 
-void launch(const Kernel& kernel, std::span<const std::byte> args, Operands operands) {
+void launch(const Kernel& kernel, std::span<const std::byte> args, Operands operands,
+            bool is_random) {
   driver::Stream& queue = current_queue();
-  queue.launch(make_launch(kernel, args, operands));
-  if (driver::settings().launch_blocking) synchronize(queue.mark());
+  driver::submit(queue, make_launch(kernel, args, operands, is_random));
+  finish_if_blocking(queue);
 }
 
 void run_after_stream(const Kernel& kernel, Operands operands) {
-  synchronize(current_queue().mark());
-  run_on_host(kernel, operands);
+  synchronize_stream(current_queue());
+  driver::execute_after(current_queue(), make_launch(kernel, {}, operands));
+}
+
+void wait_to_read(const Operand& operand) {
+  // There is nothing to run, but the checker and the profiler are to know of the read.
+  static constexpr Kernel kHostRead{"HostRead", [](const Launch&) {}};
+  run_after_stream(kHostRead, {&operand, 1});
 }
 
 void run_on_host(const Kernel& kernel, Operands operands) {
   driver::execute(make_launch(kernel, {}, operands));
 }
+
+const char* current_op_name() { return current_op; }
 
 // The outermost op keeps the name, since it is the one that the user called.
 OpScope::OpScope(const char* op, c10::DeviceIndex device) : device_(device), outer_op_(current_op) {

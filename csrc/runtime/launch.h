@@ -13,6 +13,7 @@
 #include <type_traits>
 
 #include "abi/launch.h"
+#include "abi/random.h"
 #include "driver/library.h"
 #include "runtime/device.h"
 
@@ -32,9 +33,14 @@ Operand operand(const at::TensorBase& tensor, Access access);
 Operand operand_anywhere(const at::TensorBase& tensor, Access access);
 
 inline Operand reads(const at::TensorBase& tensor) { return operand(tensor, Access::Read); }
+inline Operand copies(const at::TensorBase& tensor) { return operand(tensor, Access::Copy); }
+inline Operand gathers(const at::TensorBase& tensor) { return operand(tensor, Access::Gather); }
 inline Operand writes(const at::TensorBase& tensor) { return operand(tensor, Access::Write); }
 inline Operand updates(const at::TensorBase& tensor) { return operand(tensor, Access::Update); }
 inline Operand scatters(const at::TensorBase& tensor) { return operand(tensor, Access::Scatter); }
+inline Operand accumulates(const at::TensorBase& tensor) {
+  return operand(tensor, Access::Accumulate);
+}
 
 template <std::same_as<at::Tensor> Tensor>
 Operand reads(const std::optional<Tensor>& tensor) {
@@ -42,10 +48,13 @@ Operand reads(const std::optional<Tensor>& tensor) {
 }
 
 // Queues the kernel on the current stream of the current device.
-void launch(const Kernel& kernel, std::span<const std::byte> args, Operands operands);
+void launch(const Kernel& kernel, std::span<const std::byte> args, Operands operands,
+            bool is_random = false);
 // Waits for the current stream, then runs the kernel on this thread. That is for host memory which
 // nothing would keep alive if Ctrl-C ended a wait with the kernel still queued.
 void run_after_stream(const Kernel& kernel, Operands operands);
+// The same for a caller that goes on to read the operand itself.
+void wait_to_read(const Operand& operand);
 // Runs a kernel that touches host memory alone, at once.
 void run_on_host(const Kernel& kernel, Operands operands);
 
@@ -63,13 +72,18 @@ const Kernel& kernel_for() {
 template <class Args>
 void launch(const Args& args, Operands operands) {
   static_assert(std::is_trivially_copyable_v<Args>, "arguments are copied into the queue as bytes");
-  launch(kernel_for<Args>(), std::as_bytes(std::span(&args, 1)), operands);
+  constexpr bool kIsRandom = requires { PhiloxState{args.state}; };
+  if constexpr (kIsRandom) static_assert(offsetof(Args, state) == 0, "a replay looks for it there");
+  launch(kernel_for<Args>(), std::as_bytes(std::span(&args, 1)), operands, kIsRandom);
 }
 
 template <class Args>
 void launch(const Args& args, std::initializer_list<Operand> operands) {
   launch(args, Operands(operands));
 }
+
+// The outermost op that this thread is in, or null.
+const char* current_op_name();
 
 // Entered by every op. It makes the op's device current, and names the launches inside it.
 class OpScope {

@@ -10,6 +10,8 @@
 #include "driver/driver.h"
 #include "driver/settings.h"
 #include "runtime/device.h"
+#include "runtime/graph.h"
+#include "runtime/host_writes.h"
 #include "runtime/register.h"
 
 namespace mapdev::runtime {
@@ -65,6 +67,7 @@ class PinnedAllocator final : public at::HostAllocator {
     for (auto& [size, addresses] : freed_) {
       std::erase_if(addresses, [&, size = size](void* address) {
         if (!buffers_.at(address).is_idle()) return false;
+        if (buffers_.at(address).is_watched) driver::checker::pinned_unmapped(range_of(address));
         buffers_.erase(address);
         std::free(address);
         stats_.allocations.decrease(1);
@@ -87,12 +90,20 @@ class PinnedAllocator final : public at::HostAllocator {
     return find(address) != nullptr;
   }
 
+  void have_checked(const void* address) {
+    const std::lock_guard lock(mutex_);
+    auto& [start, buffer] = *std::prev(buffers_.upper_bound(address));
+    buffer.is_watched = true;
+    driver::checker::watch_pinned(range_of(start));
+  }
+
  private:
   using Stat = c10::CachingAllocator::Stat;
 
   struct Buffer {
     size_t size;
     std::vector<driver::Mark> uses;
+    bool is_watched = false;  // By the hazard checker.
 
     bool is_idle() const { return std::ranges::all_of(uses, &driver::Mark::reached); }
   };
@@ -130,9 +141,15 @@ class PinnedAllocator final : public at::HostAllocator {
     if (driver::in_bad_fork()) return;  // The child's copy of the lock may be held.
     const std::lock_guard lock(mutex_);
     const size_t size = buffers_.at(address).size;
+    if (buffers_.at(address).is_watched) driver::checker::pinned_freed(range_of(address));
     freed_[size].push_back(address);
     stats_.active_requests.decrease(1);
     stats_.active_bytes.decrease(size);
+  }
+
+  driver::Range range_of(const void* start) const {
+    auto* const begin = static_cast<std::byte*>(const_cast<void*>(start));
+    return {begin, begin + buffers_.at(start).size};
   }
 
   Buffer* find(const void* address) {
@@ -160,6 +177,16 @@ class PinnedAllocator final : public at::HostAllocator {
 
 bool is_pinned(const void* address) {
   return !driver::in_bad_fork() && PinnedAllocator::instance().holds(address);
+}
+
+PinnedUse::PinnedUse(const c10::Storage& storage) : storage_(storage) {
+  if (const auto capture = GraphCapture::of(current_queue())) capture->keep_pinned(storage);
+  if (driver::checker::is_enabled()) PinnedAllocator::instance().have_checked(storage.data());
+}
+
+PinnedUse::~PinnedUse() {
+  PinnedAllocator::instance().record_event(storage_.data_ptr().get(), nullptr, current_stream());
+  if (driver::checker::is_enabled()) observe_host_writes();
 }
 
 void register_pinned_memory() { at::setHostAllocator(kDeviceType, &PinnedAllocator::instance()); }

@@ -19,12 +19,16 @@ void register_device() {
   register_hooks();
   register_allocator();
   register_pinned_memory();
+  register_profiler_stubs();
 }
 
 void initialize() {
   driver::start();
   static std::once_flag once;
-  std::call_once(once, repair_autograd_threads);
+  std::call_once(once, [] {
+    repair_autograd_threads();
+    explain_faults();
+  });
 }
 
 }  // namespace mapdev::runtime

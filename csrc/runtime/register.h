@@ -13,11 +13,13 @@ void initialize();
 // To be called as Python exits, without the interpreter lock.
 void settle_autograd_threads();
 
-// The parts of the first two, each in the file of its name.
+// The parts of the first two, each in a file of its own.
 void register_guard();
 void register_hooks();
 void register_allocator();
 void register_pinned_memory();
+void register_profiler_stubs();
 void repair_autograd_threads();
+void explain_faults();
 
 }  // namespace mapdev::runtime

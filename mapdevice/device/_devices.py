@@ -113,3 +113,23 @@ def get_device_properties(device: Device = None) -> _DeviceProperties:
     return _DeviceProperties(
         get_device_name(index), total, torch.get_num_threads(), _C.selected_isa()
     )
+
+
+def get_device_capability(device: Device = None) -> tuple[int, int]:
+    """Return (8, 0). Scripts ask this to choose a dtype, and that is CUDA's first with bfloat16."""
+    device_index(device)
+    return 8, 0
+
+
+def get_arch_list() -> list[str]:
+    """Return the instruction sets that have kernels and can run here, best first."""
+    return _C.usable_isas()
+
+
+def is_tf32_supported() -> bool:
+    """Return False: float32 is always computed in full."""
+    return False
+
+
+def ipc_collect() -> None:
+    """Do nothing. A tensor is sent by value, so no other process holds our memory."""

@@ -1,8 +1,37 @@
-"""What torch.autocast("mapdev") asks of a device. Use torch.amp for the rest."""
+"""What torch.autocast("mapdev") asks of a device, and the shorthands of torch.cuda.amp."""
+
+import functools
+from typing import Any
 
 import torch
 
-__all__ = ["get_amp_supported_dtype", "is_bf16_supported"]
+__all__ = [
+    "GradScaler",
+    "autocast",
+    "custom_bwd",
+    "custom_fwd",
+    "get_amp_supported_dtype",
+    "is_bf16_supported",
+]
+
+custom_fwd = functools.partial(torch.amp.custom_fwd, device_type="mapdev")
+custom_bwd = functools.partial(torch.amp.custom_bwd, device_type="mapdev")
+
+
+class autocast(torch.autocast):  # noqa: N801
+    """torch.autocast("mapdev")."""
+
+    def __init__(
+        self, enabled: bool = True, dtype: torch.dtype = torch.float16, cache_enabled: bool = True
+    ) -> None:
+        super().__init__("mapdev", dtype, enabled, cache_enabled)
+
+
+class GradScaler(torch.amp.GradScaler):
+    """torch.amp.GradScaler("mapdev")."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__("mapdev", *args, **kwargs)
 
 
 def get_amp_supported_dtype() -> list[torch.dtype]:

@@ -9,10 +9,12 @@ from mapdevice.device._devices import Device, device_index
 
 __all__ = [
     "Event",
+    "ExternalStream",
     "Stream",
     "StreamContext",
     "current_stream",
     "default_stream",
+    "get_stream_from_external",
     "set_stream",
     "stream",
 ]
@@ -79,6 +81,23 @@ def current_stream(device: Device = None) -> Stream:
 def default_stream(device: Device = None) -> Stream:
     """Return the stream that is current until another is chosen."""
     return _wrap(device_index(device), 0)
+
+
+class ExternalStream(Stream):
+    """The stream whose `native_handle` is `stream_ptr`. As in CUDA, 0 is the default stream."""
+
+    def __new__(cls, stream_ptr: int, device: Device = None) -> "ExternalStream":
+        index = device_index(device)
+        is_address = isinstance(stream_ptr, int) and 0 < stream_ptr < 2**64
+        found = _C.stream_with_handle(index, stream_ptr) if is_address else None
+        if found is None and stream_ptr != 0:
+            raise ValueError(f"{stream_ptr!r} is the handle of no stream of mapdev:{index}")
+        return cast(ExternalStream, _torch_private.stream_from_id(cls, index, found or 0))
+
+
+def get_stream_from_external(data_ptr: int, device: Device = None) -> Stream:
+    """Return an ExternalStream."""
+    return ExternalStream(data_ptr, device)
 
 
 def set_stream(stream: torch.Stream | None) -> None:

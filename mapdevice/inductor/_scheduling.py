@@ -12,6 +12,7 @@ from mapdevice.inductor._streams import order_around_synchronisations
 from mapdevice.inductor._torch_private import (
     BracesBuffer,
     IndentedBuffer,
+    MemoryDep,
     NopKernelSchedulerNode,
     V,
     cpp,
@@ -54,17 +55,42 @@ class _Function(cpp.KernelGroup):
             for output in node.get_outputs()
             for name in output.get_mutations()
         }
+        made_here = {name for node in self.scheduled_nodes for name in node.get_buffer_names()}
+        read_whole = {
+            node.scheduler.mutation_real_name.get(read.name, read.name)
+            for node in self.scheduled_nodes
+            if _has_no_masks(node)
+            for read in node.read_writes.reads
+            if _covers_its_buffer(read)
+        }
         letters = ""
         for parameter, buffer, _ in zip(*self.args.cpp_argdefs(), strict=True):
             if "*" not in parameter:
                 break
             if parameter.startswith("const "):
-                letters += "r"
+                letters += "r" if buffer in read_whole else "g"
             elif "in_out_ptr" in parameter:
-                letters += "u"
+                # What it works on in place may come from an earlier nest of the same kernel.
+                shared: Any = self.args.inplace_buffers[buffer]
+                letters += "w" if shared.other_names[0] in made_here else "u"
             else:
                 letters += "s" if buffer in changed_in_part else "w"
         return letters
+
+
+def _has_no_masks(node: Any) -> bool:
+    return not any(part._body.subblocks for part in node.get_nodes())
+
+
+def _covers_its_buffer(read: Any) -> bool:
+    if (
+        not isinstance(read, MemoryDep)
+        or read.is_indirect()
+        or not read.normalize_with_stride_order().is_contiguous()
+    ):
+        return False
+    size = V.graph.get_numel(read.name)
+    return bool(V.graph.sizevars.statically_known_equals(read.get_numel(), size))
 
 
 class Scheduling(cpp.CppScheduling):

@@ -21,6 +21,7 @@ from torch._inductor.codegen.cpp_utils import DTYPE_TO_CPP, LocalBufferContext, 
 from torch._inductor.codegen.wrapper import PythonWrapperCodegen, SubgraphPythonWrapperCodegen
 from torch._inductor.cpu_vec_isa import invalid_vec_isa
 from torch._inductor.custom_graph_pass import CustomGraphModulePass
+from torch._inductor.dependencies import MemoryDep
 from torch._inductor.graph import GraphLowering
 from torch._inductor.runtime.cache_dir_utils import cache_dir, default_cache_dir
 from torch._inductor.scheduler import NopKernelSchedulerNode
@@ -37,6 +38,7 @@ __all__ = [
     "DeviceOpOverrides",
     "IndentedBuffer",
     "LocalBufferContext",
+    "MemoryDep",
     "NopKernelSchedulerNode",
     "PythonWrapperCodegen",
     "SubgraphPythonWrapperCodegen",

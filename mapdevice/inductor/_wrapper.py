@@ -5,12 +5,14 @@ from typing import Any, NoReturn
 
 import torch
 
+from mapdevice.inductor._replay import replayable_device
 from mapdevice.inductor._streams import buffers_of_several_streams
 from mapdevice.inductor._torch_private import (
     DeviceOpOverrides,
     PythonWrapperCodegen,
     SubgraphPythonWrapperCodegen,
     V,
+    config,
 )
 
 
@@ -98,6 +100,13 @@ class Wrapper(_ForMapdev):
         self.prefix.writeline("")
         self.prefix.writeline("globals().update(mapdev_kernels.load())")
         super().write_async_compile_wait()
+
+    def generate_end(self, result: Any) -> None:
+        super().generate_end(result)
+        # mode="reduce-overhead" sets this.
+        if config.triton.cudagraphs and (device := replayable_device(V.graph.graph)) is not None:
+            result.writeline("from mapdevice.inductor._replay import Replayed")
+            result.writeline(f"call = Replayed(call, {device})")
 
 
 class _SubgraphWrapper(_ForMapdev, SubgraphPythonWrapperCodegen):

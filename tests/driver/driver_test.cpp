@@ -14,6 +14,7 @@
 #include <random>
 #include <set>
 
+#include "driver/checker/byte_set.h"
 #include "driver/event.h"
 #include "driver/foreign_call.h"
 #include "driver/host_wait.h"
@@ -173,7 +174,7 @@ TEST(an_event_orders_two_streams_and_not_the_host) {
   {
     Event event(false);
     event.record(producer);
-    consumer.wait_for(event.mark());
+    wait_for(consumer, event.point());
     // Neither a later record nor the event's end may move that wait.
     second.hold(producer);
     event.record(producer);
@@ -198,7 +199,7 @@ TEST(events_time_the_work_between_them) {
   untimed.record(stream(0, 0));
   CHECK(caught<std::runtime_error>([&] { start.milliseconds_until(end); }));
   gate.open = true;
-  end.mark().synchronize();
+  end.point().mark.synchronize();
   CHECK(start.milliseconds_until(end) >= 20);
   CHECK(caught<std::runtime_error>([&] { start.milliseconds_until(untimed); }));
 }
@@ -388,6 +389,85 @@ TEST(an_exit_waits_for_the_running_foreign_call_and_starts_no_more) {
     }
   });
   inside = &start_foreign_calls();
+}
+
+TEST(a_helper_leaves_its_kernel_for_one_of_high_priority) {
+  static std::atomic<int> plain_threads, urgent_threads;
+  // Its chunks last until the urgent kernel has had both threads, so it must have had the helper.
+  const auto plain = [] {
+    for_each_chunk(20'000, [](int64_t) {
+      thread_local const int counted = ++plain_threads;
+      if (counted && urgent_threads < 2) std::this_thread::sleep_for(1ms);
+    });
+    CHECK(urgent_threads == 2);
+  };
+  const auto urgent = [] {
+    for_each_chunk(2, [](int64_t) {
+      for (++urgent_threads; urgent_threads < 2;) std::this_thread::yield();
+    });
+  };
+  submit(stream(0, 1), plain, 2);
+  while (plain_threads < 2) std::this_thread::yield();
+  submit(stream(0, kStreamsPerPool + 1), urgent, 2);
+  drain();
+}
+
+TEST(footprints_and_byte_sets_agree_with_lists_of_bytes) {
+  static std::byte memory[4096];
+  std::mt19937 random(0);
+  const auto draw = [&] {
+    int64_t sizes[3], strides[3];
+    for (int dim = 0; dim < 3; ++dim) sizes[dim] = 1 + random() % 5, strides[dim] = random() % 24;
+    const auto item = static_cast<uint8_t>(1 << random() % 4);
+    const Operand operand{memory + random() % 200, sizes, strides, 3, {}, item, Access::Read};
+    std::set<std::byte*> bytes;
+    for (int64_t i = 0; i < operand.numel() * item; ++i) {
+      int64_t rest = i / item, offset = 0;
+      for (int dim = 0; dim < 3; rest /= sizes[dim++]) offset += rest % sizes[dim] * strides[dim];
+      bytes.insert(operand.bytes + offset * item + i % item);
+    }
+    return std::pair(Footprint(operand), bytes);
+  };
+  int overlaps = 0;
+  for (int round = 0; round < 1000; ++round) {
+    const auto [a, in_a] = draw();
+    const auto [b, in_b] = draw();
+    std::set<std::byte*> only_in_b, gaps;
+    std::ranges::set_difference(in_b, in_a, std::inserter(only_in_b, only_in_b.end()));
+    const bool shared = only_in_b != in_b;
+    CHECK(a.overlaps(b) == shared);
+    overlaps += shared;
+
+    checker::ByteSet set({memory, std::end(memory)});
+    set.assign(a, true);
+    CHECK(set.any(b, true) == shared && set.any(b, false) == !only_in_b.empty());
+    set.for_each_gap(b, [&](Range gap) {
+      while (gap.begin < gap.end) gaps.insert(gap.begin++);
+    });
+    CHECK(gaps == only_in_b);
+    set.assign(b, false);
+    CHECK(!set.any(b, true) && set.any(a, true) == !std::ranges::includes(in_b, in_a));
+  }
+  CHECK(overlaps > 100 && overlaps < 900);
+}
+
+TEST(threads_share_the_checker_and_a_graph) {
+  static constexpr Kernel kAdd{"Add", [](const Launch& l) { ++*l.operands[0].data<int>(); }};
+  checker::enable();
+  const auto work = [](int index) {
+    int count = 0;
+    const Operand operand{reinterpret_cast<std::byte*>(&count), {}, {}, 0, {}, 4, Access::Update};
+    Stream& queue = stream(0, index);
+    const auto capture = std::make_shared<Capture>();
+    capture->begin(queue, CaptureMode::Relaxed);
+    driver::submit(queue, {&kAdd, "test::add", 0, 1, {&operand, 1}, {}});
+    const std::shared_ptr<Graph> graph = capture->end();
+    for (int i = 0; i < 1000; ++i) driver::submit(queue, Replay{graph, {}});
+    const Point end = end_of(queue);
+    synchronize({&end, 1});
+    CHECK(count == 1000);
+  };
+  const std::jthread first(work, 1), second(work, 2);
 }
 
 TEST(sizes_are_parsed_and_printed) {

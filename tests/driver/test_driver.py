@@ -46,7 +46,7 @@ def sanitized(request, tmp_path_factory):
     if not usable and not os.environ.get("CI"):
         pytest.skip(f"-fsanitize={request.param} does not work with this compiler")
     # As one translation unit, the standard headers are compiled only once.
-    files = [*sorted(ROOT.glob("csrc/driver/*.cpp")), SOURCE]
+    files = [*sorted(ROOT.glob("csrc/driver/**/*.cpp")), SOURCE]
     build("".join(f'#include "{file}"\n' for file in files)).check_returncode()
     return request.param, program
 

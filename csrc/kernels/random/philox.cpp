@@ -2,7 +2,9 @@
 
 #include <utility>
 
+#include "abi/launch.h"
 #include "kernels/engine/vec.h"
+#include "kernels/random/random.h"
 
 namespace mapdev::kernels {
 namespace {
@@ -89,6 +91,11 @@ void random_units(PhiloxState state, int64_t first, int64_t count, Tile<float>& 
 
 void random_units(PhiloxState state, int64_t first, int64_t count, Tile<double>& tile) {
   fill_units<double, uint64_t>(state, first, count, tile);
+}
+
+void run(const StoreState& args, Operands operands) {
+  *operands[0].data<uint64_t>() = args.state.seed;
+  *operands[1].data<uint64_t>() = args.state.offset;
 }
 
 }  // namespace mapdev::kernels

@@ -9,6 +9,11 @@
 
 namespace mapdev::kernels {
 
+// Draws nothing, but stores the seed and the offset in its two operands, for later kernels.
+struct StoreState {
+  PhiloxState state;
+};
+
 struct Uniform {
   PhiloxState state;
   double from, to;

@@ -77,7 +77,7 @@ void Indexed::launch_with(const Args& args, Operand table, Operand dense) const 
 void Indexed::read_into(const Tensor& out) const {
   TORCH_CHECK(out.dtype() == table_.dtype(), "self and result must have the same scalar type");
   TORCH_INTERNAL_ASSERT(out.numel() == c10::multiply_integers(shape()));
-  launch_with(kernels::Gather{rules_}, reads(table_), writes(out));
+  launch_with(kernels::Gather{rules_}, gathers(table_), writes(out));
 }
 
 void Indexed::write(const Tensor& source, Combine how) const {
@@ -95,7 +95,8 @@ void Indexed::write(const Tensor& source, Combine how) const {
       return;
     }
   }
-  launch_with(kernels::Scatter{rules_, how}, scatters(table_), reads(source));
+  launch_with(kernels::Scatter{rules_, how},
+              how == Combine::Assign ? scatters(table_) : accumulates(table_), reads(source));
 }
 
 void Indexed::reduce(const Tensor& source, std::string_view reduce, bool include_self) const {

@@ -142,7 +142,7 @@ void split_with_sizes_copy_out(const Tensor& self, IntArrayRef lengths, int64_t 
 Tensor narrow_copy(const Tensor& self, int64_t dim, int64_t start, int64_t length) {
   const Tensor part = self.narrow(dim, start, length);
   const Tensor out = allocate(part.sizes(), part.scalar_type());
-  if (out.numel() > 0) launch(kernels::Copy{}, {writes(out), reads(part)});
+  if (out.numel() > 0) launch(kernels::Copy{}, {writes(out), copies(part)});
   return out;
 }
 

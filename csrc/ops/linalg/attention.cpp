@@ -8,6 +8,7 @@
 #include <ATen/native/transformers/attention.h>
 #include <ATen/ops/empty_like.h>
 
+#include "kernels/random/random.h"
 #include "ops/support/front_end.h"
 #include "runtime/generator.h"
 
@@ -139,9 +140,8 @@ _scaled_dot_product_fused_attention_overrideable(const Tensor& query, const Tens
   // The backward pass draws the same dropout mask again from these two.
   const Tensor seed = allocate({}, at::kLong), offset = allocate({}, at::kLong);
   if (dropout > 0) {
-    const PhiloxState state = runtime::reserve_philox(std::nullopt);
-    seed.fill_(static_cast<int64_t>(state.seed));
-    offset.fill_(static_cast<int64_t>(state.offset));
+    launch(kernels::StoreState{runtime::reserve_philox(std::nullopt)},
+           {writes(seed), writes(offset)});
   }
   launch(
       kernels::Attention{in.options},

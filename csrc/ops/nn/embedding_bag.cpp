@@ -63,7 +63,7 @@ FourTensors _embedding_bag(const Tensor& weight, const Tensor& indices, const Te
   const Tensor max_indices = is_max ? allocate(out.sizes(), integer) : allocate({0}, integer);
   if (offsets.numel() == 0) return {out, offset2bag.zero_(), bag_size, max_indices};
   launch(args, {writes(out), writes(offset2bag), writes(bag_size),
-                is_max ? writes(max_indices) : Operand(), reads(weight), reads(indices),
+                is_max ? writes(max_indices) : Operand(), gathers(weight), reads(indices),
                 reads(offsets), reads(per_sample_weights)});
   return {out, offset2bag, bag_size, max_indices};
 }
@@ -130,7 +130,7 @@ Tensor _embedding_bag_per_sample_weights_backward(const Tensor& grad, const Tens
   const Tensor out = allocate(indices.sizes(), grad.scalar_type());
   if (grad.numel() == 0) return out.zero_();
   launch(kernels::EmbeddingBagSampleBackward{padding},
-         {writes(out), reads(grad), reads(indices), reads(offset2bag), reads(weight)});
+         {writes(out), reads(grad), reads(indices), reads(offset2bag), gathers(weight)});
   return out;
 }
 

@@ -13,10 +13,10 @@ namespace mapdev::ops {
 namespace {
 
 template <class Args>
-void launch_on_pairs(const Args& args, TensorList outputs, TensorList inputs) {
+void launch_on_pairs(const Args& args, TensorList outputs, TensorList inputs, Access access) {
   std::vector<Operand> operands;
   for (size_t i = 0; i < outputs.size(); ++i) {
-    operands.insert(operands.end(), {writes(outputs[i]), reads(inputs[i])});
+    operands.insert(operands.end(), {writes(outputs[i]), runtime::operand(inputs[i], access)});
   }
   launch(args, operands);
 }
@@ -27,7 +27,7 @@ Tensors reduce_each(TensorList self, ScalarType dtype, Args args) {
   args.over = {~uint64_t{0}, dtype_of(dtype)};
   Tensors results;
   for (size_t i = 0; i < self.size(); ++i) results.push_back(allocate({}, dtype));
-  launch_on_pairs(args, results, self);
+  launch_on_pairs(args, results, self, Access::Read);
   return results;
 }
 
@@ -46,15 +46,15 @@ void _foreach_copy_(TensorList self, TensorList sources, bool non_blocking) {
     return at::native::foreach_tensor_copy_list_kernel_slow_(self, sources, non_blocking);
   }
   bump_versions(self);
-  launch_on_pairs(kernels::CopyEach{}, self, sources);
+  launch_on_pairs(kernels::CopyEach{}, self, sources, Access::Copy);
 }
 
 Tensors _foreach_clone(TensorList self, std::optional<at::MemoryFormat> format) {
   if (!is_uniform_list(self)) return at::native::foreach_tensor_clone_slow(self, format);
-  Tensors copies;
-  for (const Tensor& tensor : self) copies.push_back(at::empty_like(tensor, {}, format));
-  launch_on_pairs(kernels::CopyEach{}, copies, self);
-  return copies;
+  Tensors clones;
+  for (const Tensor& tensor : self) clones.push_back(at::empty_like(tensor, {}, format));
+  launch_on_pairs(kernels::CopyEach{}, clones, self, Access::Copy);
+  return clones;
 }
 
 Tensors _foreach_max(TensorList self) {

@@ -155,7 +155,7 @@ void _validate_compressed_sparse_indices(bool is_crow, const Tensor& compressed,
   const Tensor offsets = as_indices(compressed), indices = as_indices(plain);
   launch(kernels::CheckCompressed{is_crow, plain_size}, {reads(offsets), reads(indices)});
   // The constructor that asked for the check is the one to raise.
-  runtime::synchronize(runtime::current_queue().mark());
+  runtime::synchronize_stream(runtime::current_queue());
 }
 
 Tensor _spdiags(const Tensor& diagonals, const Tensor& offsets, IntArrayRef shape,

@@ -16,7 +16,10 @@ namespace mapdev::ops {
 using at::IntArrayRef;
 using at::ScalarType;
 using at::Tensor;
+using runtime::accumulates;
+using runtime::copies;
 using runtime::dtype_of;
+using runtime::gathers;
 using runtime::kernel_for;
 using runtime::launch;
 using runtime::reads;

@@ -7,7 +7,6 @@
 #include <ATen/ExpandUtils.h>
 #include <ATen/MemoryOverlap.h>
 #include <ATen/core/CachingHostAllocator.h>
-#include <c10/util/ScopeExit.h>
 
 #include "driver/driver.h"
 #include "ops/support/front_end.h"
@@ -22,7 +21,7 @@ using runtime::queue_of;
 
 std::array<Operand, 2> copy_operands(const Tensor& target, const Tensor& source) {
   return {runtime::operand_anywhere(target, Access::Write),
-          runtime::operand_anywhere(source, Access::Read)};
+          runtime::operand_anywhere(source, Access::Copy)};
 }
 
 // Runs on the source's stream, between two barriers with the target's.
@@ -30,17 +29,13 @@ void copy_between_devices(const Tensor& target, const Tensor& source) {
   const DeviceScope scope(source.device().index());
   driver::Stream& from = runtime::current_queue();
   driver::Stream& to = queue_of(current_stream(target.device().index()));
-  from.wait_for(to.mark());
+  driver::wait_for(from, driver::end_of(to));
   launch(kernels::Copy{}, copy_operands(target, source));
-  to.wait_for(from.mark());
+  driver::wait_for(to, driver::end_of(from));
 }
 
 void copy_pinned(const Tensor& target, const Tensor& source, const Tensor& pinned) {
-  const auto record = c10::make_scope_exit([&] {
-    const c10::DataPtr& data = pinned.storage().data_ptr();
-    at::getHostAllocator(runtime::kDeviceType)
-        ->record_event(data.get(), data.get_context(), current_stream());
-  });
+  const runtime::PinnedUse use(pinned.storage());
   launch(kernels::Copy{}, copy_operands(target, source));
 }
 
@@ -51,6 +46,9 @@ void copy_with_host(const Tensor& target, const Tensor& source, bool non_blockin
   if (non_blocking && runtime::is_pinned(on_host.storage().data())) {
     copy_pinned(target, source, on_host);
   } else if (non_blocking && source.is_cpu()) {
+    if (const auto capture = driver::Capture::of(runtime::current_queue())) {
+      capture->refuse("A copy from a CPU tensor that is not pinned");
+    }
     // The caller may change pageable memory as soon as we return, so its values are staged.
     const Tensor staged =
         at::detail::empty_generic(source.sizes(), at::getHostAllocator(runtime::kDeviceType),
@@ -83,7 +81,7 @@ Tensor _copy_from(const Tensor& source, const Tensor& target, bool non_blocking)
   if (target.numel() == 0) return target;
 
   if (source.device() == target.device()) {
-    launch(kernels::Copy{}, {writes(target), reads(source)});
+    launch(kernels::Copy{}, {writes(target), copies(source)});
   } else if (source.is_cpu() || target.is_cpu()) {
     copy_with_host(target, source, non_blocking);
   } else {
@@ -125,7 +123,7 @@ Tensor& zero_(Tensor& self) {
 at::Scalar _local_scalar_dense(const Tensor& self) {
   TORCH_CHECK(self.numel() > 0, "_local_scalar_dense: Empty tensor not supported");
   const Operand element = reads(self);
-  runtime::synchronize(runtime::current_queue().mark());
+  runtime::wait_to_read(element);
   if (self.scalar_type() == at::kBool) return *element.data<uint8_t>() != 0;
   at::Scalar value;
   AT_DISPATCH_V2(self.scalar_type(), "item", AT_WRAP([&] { value = *element.data<scalar_t>(); }),

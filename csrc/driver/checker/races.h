@@ -1,0 +1,56 @@
+// Finds two streams that touch the same bytes in no defined order.
+//
+// Each stream has a vector clock, which an event carries to the streams that wait for it, and a log
+// of what it touched. A new touch is compared with those that neither its stream's clock nor the
+// host's includes. So a program with one stream pays only for the log.
+#pragma once
+
+#include <deque>
+#include <optional>
+
+#include "driver/checker/vector_clock.h"
+#include "driver/footprint.h"
+#include "driver/origin.h"
+
+namespace mapdev::driver::checker {
+
+struct Touch {
+  Footprint bytes;
+  bool is_write;
+  Mark mark;        // Reached once it has happened.
+  uint64_t serial;  // The host's count of launches and allocations, which tells their order.
+  Origin origin;
+};
+
+class Races {
+ public:
+  // A stream's log keeps at least this many different touches: the latest.
+  static constexpr size_t kTouchesKept = 16384;
+
+  // What has happened by the time that `mark`, the present end of its stream, is reached.
+  VectorClock past_of(Mark mark);
+  const VectorClock& known_to_host() const { return host_; }
+  void stream_waited(Stream& stream, const VectorClock& past);
+  void host_waited(const VectorClock& past);
+
+  // An earlier touch that races with this one.
+  const Touch* find_race(const Touch& touch);
+  void add(Touch touch);
+
+  // For memory that an allocator holds back until `past` has happened, or else everything.
+  void forget(Range range, const VectorClock* past = nullptr);
+
+ private:
+  struct Log {
+    VectorClock past;
+    std::deque<Touch> touches;  // In the stream's order.
+    size_t compacted_size = 0;
+
+    void compact();
+  };
+
+  VectorClock host_;
+  std::map<const Stream*, Log> logs_;
+};
+
+}  // namespace mapdev::driver::checker

@@ -1,0 +1,7 @@
+#include "driver/origin.h"
+
+namespace mapdev::driver {
+
+const char* (*current_site)() = [] { return ""; };
+
+}  // namespace mapdev::driver

@@ -1,0 +1,12 @@
+// The parts of mapdevice._C, each in the file of its name.
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+namespace mapdev {
+
+void bind_compiled(pybind11::module_& module);
+void bind_hazards(pybind11::module_& module);
+void bind_memory(pybind11::module_& module);
+
+}  // namespace mapdev

@@ -1,0 +1,69 @@
+// torch.accelerator.Graph for mapdev. Its CUDA counterpart is at::cuda::CUDAGraph.
+//
+// The driver records the launches. What PyTorch adds is kept here: a private pool, so that the
+// recorded addresses stay the graph's, and the generators, so that each replay draws anew.
+#pragma once
+
+#include <ATen/core/GraphImplInterface.h>
+#include <c10/core/Storage.h>
+
+#include "driver/capture.h"
+#include "runtime/generator.h"
+#include "runtime/memory_pool.h"
+
+namespace mapdev::runtime {
+
+// What a graph needs at each replay, as the ops under capture report it.
+class GraphCapture : public driver::Capture {
+ public:
+  explicit GraphCapture(PoolId pool) : pool_(own_pool(pool)) {}
+
+  // Null if the stream is not capturing.
+  static std::shared_ptr<GraphCapture> of(const driver::Stream& stream) {
+    if (!is_any_underway()) return nullptr;
+    return std::static_pointer_cast<GraphCapture>(Capture::of(stream));
+  }
+
+  PoolId pool() const { return *pool_; }
+  // A state for a captured kernel, relative to where `source` will be at a replay.
+  PhiloxState reserve_philox(const std::shared_ptr<PhiloxSource>& source, uint64_t numbers);
+  void keep_pinned(const c10::Storage& storage);
+
+ private:
+  friend class Graph;
+
+  const PoolOwner pool_;
+  std::mutex mutex_;
+  std::vector<std::pair<std::shared_ptr<PhiloxSource>, uint64_t>> draws_;
+  std::vector<c10::Storage> pinned_;
+};
+
+class Graph final : public at::GraphImplInterface {
+ public:
+  explicit Graph(const at::GraphImplArgs& = {}) {}
+  ~Graph() override { reset(); }
+
+  void capture_begin(c10::MempoolId_t pool, at::GraphCaptureMode mode) override;
+  void capture_end() override;
+  void instantiate() override;
+  void replay() override { replay({}); }
+  void reset() override;
+  c10::MempoolId_t pool() const override;
+  void enable_debug_mode() override {}  // The steps are always kept.
+  void debug_dump(const std::string& path) override;
+
+  c10::DeviceIndex device() const { return device_; }
+  // capture_end() without its instantiate(), so that buffers can be unbound in between.
+  driver::Graph& end_capture();
+  void replay(std::vector<std::byte*> buffers);
+
+ private:
+  void check_captured(const char* method) const;
+
+  c10::DeviceIndex device_ = -1;
+  std::shared_ptr<GraphCapture> capture_;
+  std::shared_ptr<driver::Graph> steps_;  // Null until the capture has ended.
+  std::vector<std::weak_ptr<void>> segments_;
+};
+
+}  // namespace mapdev::runtime
