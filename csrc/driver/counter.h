@@ -13,15 +13,28 @@ namespace mapdev::driver {
 
 using Clock = std::chrono::steady_clock;
 
-// Most waits are shorter than a sleep and a wake-up, so they begin here. Python competes for the
-// same cores, hence the yield.
+// Leaves the core to its other hardware thread for a moment.
+inline void pause() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#else
+  asm volatile("isb");
+#endif
+}
+
+// Most waits are shorter than a sleep and a wake-up, so they begin here. Python may be waiting for
+// this processor, hence the yield. It may also be running on the same core, where a loop of nothing
+// but yields would halve its speed.
 template <class Predicate>
-bool spin_until(Predicate ready) {
+bool spin_until(Predicate ready, Clock::duration limit = std::chrono::microseconds(100)) {
+  constexpr int kPausesForEachYield = 128;
   if (ready()) return true;
-  const auto deadline = Clock::now() + std::chrono::microseconds(100);
+  const auto deadline = Clock::now() + limit;
   do {
     std::this_thread::yield();
-    if (ready()) return true;
+    for (int i = 0; i < kPausesForEachYield; ++i, pause()) {
+      if (ready()) return true;
+    }
   } while (Clock::now() < deadline);
   return false;
 }

@@ -108,8 +108,8 @@ void Stream::work() {
       run(ring[next % kCapacity]);
       completed_.increment();
     }
-    while (awaited_.load(std::memory_order_relaxed) <= next && Clock::now() < next_look) {
-      std::this_thread::yield();
+    if (const Clock::duration rest = next_look - Clock::now(); rest.count() > 0) {
+      spin_until([&] { return awaited_.load(std::memory_order_relaxed) > next; }, rest);
     }
   }
 }
