@@ -1,13 +1,12 @@
 """Sends a device tensor to another process, by value. CUDA shares the memory instead."""
 
-import ctypes
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 import torch
 from torch.multiprocessing.reductions import reduce_storage
 
-from mapdevice.device import synchronize
+from mapdevice import _C
 
 
 def register_reducer() -> None:
@@ -18,11 +17,8 @@ def register_reducer() -> None:
 def _reduce(storage: torch.UntypedStorage) -> Any:
     if storage.device.type != "mapdev":
         return reduce_storage(storage)
-    # A queue pickles on a thread of its own, which does not know the sender's stream.
-    synchronize(storage.device)
-    on_host = storage.cpu()
-    contents = (ctypes.c_char * on_host.nbytes()).from_address(on_host.data_ptr())
-    return _rebuild, (bytearray(contents), storage.device.index)
+    # A queue pickles on a thread of its own, where an error would be lost with the message.
+    return _rebuild, (_C.read_storage(storage), storage.device.index)
 
 
 def _rebuild(contents: bytearray, device: int) -> torch.UntypedStorage:

@@ -18,6 +18,11 @@ from mapdevice._imports import after_import
 __all__ = ["tree_flatten", "tree_unflatten"]
 
 
+def has_hooks(module: torch.nn.Module) -> bool:
+    """A module has no public list of them."""
+    return bool(module._forward_pre_hooks or module._forward_hooks or module._backward_hooks)
+
+
 def register_device_module(name: str, module: ModuleType) -> None:
     """The documented way to add `torch.<name>`, which has no public spelling."""
     torch._register_device_module(name, module)

@@ -15,7 +15,8 @@ std::shared_ptr<Timing> timing_for(const Stream& stream, const Launch& launch) {
 
 void enqueue_observed(Stream& stream, const Launch& launch, const Origin& origin) {
   const auto enqueue = [&](const Launch& it) { return stream.launch(it, timing_for(stream, it)); };
-  checker::is_enabled() ? checker::launch(launch, origin, enqueue) : void(enqueue(launch));
+  if (checker::is_enabled()) return checker::launch(launch, origin, enqueue);
+  enqueue(launch);
 }
 
 // Submits the steps as they were captured, so that the observers need know nothing of graphs.

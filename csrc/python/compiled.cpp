@@ -85,7 +85,8 @@ void bind_graphed_call(py::module_& module) {
 void bind_compiled(py::module_& module) {
   bind_graphed_call(module);
   py::class_<runtime::FusedKernel>(module, "FusedKernel")
-      .def(py::init<const std::string&, std::string_view, std::string_view>())
+      .def(py::init<const std::string&, std::string_view, std::string_view,
+                    runtime::FusedKernel::Windows>())
       .def("__call__", launch_fused);
 
   module.def("allocate_buffer",

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "driver/checker/checker.h"
+#include "driver/driver.h"
 #include "python/bindings.h"
 
 namespace mapdev {
@@ -109,6 +110,11 @@ void bind_hazards(py::module_& module) {
   module.attr("HazardError") = py::handle(hazard_error);
   driver::current_site = current_python_site;
   driver::checker::throw_hazard = throw_hazard_error;
+
+  // A program may end without another synchronisation.
+  py::module_::import("atexit").attr("register")(py::cpp_function([] {
+    if (driver::checker::is_enabled() && !driver::in_bad_fork()) driver::checker::raise_findings();
+  }));
 
   module.def("enable_checker", driver::checker::enable);
   module.def("disable_checker", driver::checker::disable);

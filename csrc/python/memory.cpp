@@ -1,11 +1,14 @@
 // The allocator's controls, and its snapshot in the form that PyTorch's memory viewer opens.
 #include <ATen/core/CachingHostAllocator.h>
 #include <pybind11/stl.h>
+#include <torch/csrc/DynamicTypes.h>
 #include <torch/csrc/profiler/combined_traceback.h>
 
+#include "driver/driver.h"
 #include "python/bindings.h"
 #include "runtime/allocator.h"
 #include "runtime/device.h"
+#include "runtime/register.h"
 
 namespace mapdev {
 namespace {
@@ -126,6 +129,17 @@ void bind_memory(py::module_& module) {
   module.def("memory_snapshot", [](bool with_traces) {
     const Snapshot snapshot(with_traces);
     return py::dict("segments"_a = snapshot.segments, "device_traces"_a = snapshot.traces);
+  });
+
+  // It is no synchronisation of the program's: it takes no error, and spoils no capture.
+  module.def("read_storage", [](py::handle object) {
+    const c10::Storage storage = torch::createStorage(object.ptr());
+    TORCH_CHECK_VALUE(storage.device_type() == runtime::kDeviceType, "Expected a mapdev storage");
+    if (storage.nbytes() == 0) return py::bytearray();
+    runtime::initialize();
+    driver::drain();
+    const std::byte* bytes = driver::memory().translate(runtime::device_ptr(storage.data()));
+    return py::bytearray(reinterpret_cast<const char*>(bytes), storage.nbytes());
   });
 
   module.def("new_pool_id", runtime::new_pool_id);

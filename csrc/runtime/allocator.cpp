@@ -15,7 +15,7 @@ driver::DevicePtr allocate_block(BlockCache& cache, size_t bytes) {
   const auto capture = GraphCapture::of(stream);
   const PoolId chosen = chosen_pool(stream.device());
   const driver::DevicePtr block =
-      cache.allocate(bytes, stream, capture && chosen == kSharedPool ? capture->pool() : chosen);
+      cache.allocate(bytes, stream, capture ? capture->pool_for(chosen) : chosen);
   if (capture || driver::checker::is_enabled()) {
     const char* const op = current_op_name();
     const driver::Origin origin{op ? op : "A new storage", driver::current_site()};

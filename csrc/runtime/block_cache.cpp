@@ -300,7 +300,7 @@ void BlockCache::out_of_memory(const Block& wanted) {
       format_size(total(stats_.inactive_split_bytes).current),
       " is fragmented: free, but in segments that are partly in use. The largest free block is ",
       format_size(largest), ". ",
-      in_pools ? format_size(in_pools) + " is free in the private pools of graphs. " : "",
+      in_pools ? format_size(in_pools) + " is free in private pools. " : "",
       "Free some tensors, or raise MAPDEV_MEMORY.");
 }
 

@@ -18,13 +18,15 @@ std::string describe_address(int device, driver::DevicePtr address) {
       if (address < block.address || block.address + block.size <= address) continue;
       if (!block.is_allocated) return "It is in memory that has been freed.\n";
       const auto start = static_cast<uintptr_t>(block.address);
-      const char* site = driver::checker::allocation_site(device_memory->translate(address));
+      const size_t offset = static_cast<uintptr_t>(address) - start;
+      const char* site = driver::checker::allocation_site(device_memory->translate(block.address));
       std::ostringstream text;
-      text << "It is byte " << static_cast<uintptr_t>(address) - start << " of the allocation of "
-           << block.requested << " bytes at 0x" << std::hex << start << ", made on "
-           << block.stream->description()
-           << (*site ? " at\n" : ".\nSet MAPDEV_CHECK=1 to see the Python line that made it.\n")
-           << site;
+      text << "It is byte " << offset << (offset < block.requested ? "" : ", past the end,")
+           << " of the allocation of " << block.requested << " bytes at 0x" << std::hex << start
+           << ", made on " << block.stream->description() << (*site ? " at\n" : ".\n") << site;
+      if (!driver::checker::is_enabled()) {
+        text << "Set MAPDEV_CHECK=1 to see the Python line that made it.\n";
+      }
       return text.str();
     }
   }

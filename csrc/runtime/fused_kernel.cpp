@@ -25,8 +25,8 @@ Access access_named(char letter) {
 }  // namespace
 
 FusedKernel::FusedKernel(const std::string& library, std::string_view name,
-                         std::string_view accesses)
-    : kernel_(&driver::find_kernel(library, name)) {
+                         std::string_view accesses, Windows windows)
+    : kernel_(&driver::find_kernel(library, name)), windows_(std::move(windows)) {
   for (const char letter : accesses) accesses_.push_back(access_named(letter));
 }
 
@@ -37,6 +37,13 @@ void FusedKernel::launch(std::span<const at::TensorBase* const> tensors,
   c10::SmallVector<Operand, 16> operands;
   for (size_t i = 0; i < tensors.size(); ++i) {
     operands.push_back(operand(*tensors[i], accesses_[i]));
+  }
+  for (const auto& [place, window] : windows_) {
+    const auto& [offset, sizes, strides] = window;
+    Operand& part = operands[place];
+    if (part.access == Access::Value) continue;
+    part.bytes += offset * part.item_size;
+    part.ndim = sizes.size(), part.sizes = sizes.data(), part.strides = strides.data();
   }
   runtime::launch(*kernel_, std::as_bytes(sizes), {operands.data(), operands.size()});
 }

@@ -4,6 +4,7 @@
 
 #include <ATen/core/TensorBase.h>
 
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,8 +16,12 @@ namespace mapdev::runtime {
 
 class FusedKernel {
  public:
+  // The parts of some tensors, by their places, to which it keeps: an offset, sizes and strides.
+  using Windows = std::map<size_t, std::tuple<int64_t, std::vector<int64_t>, std::vector<int64_t>>>;
+
   // `accesses` has the initial of an Access for each tensor: r, g, w, u or s.
-  FusedKernel(const std::string& library, std::string_view name, std::string_view accesses);
+  FusedKernel(const std::string& library, std::string_view name, std::string_view accesses,
+              Windows windows);
 
   size_t tensor_count() const { return accesses_.size(); }
 
@@ -26,6 +31,7 @@ class FusedKernel {
  private:
   const Kernel* kernel_;
   std::vector<Access> accesses_;
+  Windows windows_;
 };
 
 // A buffer of a compiled graph. This is empty_strided without the dispatcher.

@@ -13,10 +13,8 @@ namespace {
 // One counter yields four numbers, and PyTorch counts offsets in numbers.
 constexpr uint64_t kNumbersPerCounter = 4;
 
-// A replay would not repeat such a change, and so would draw other numbers than the program did.
-void refuse_in_capture(const char* deed) {
-  if (!driver::Capture::is_any_underway()) return;
-  if (const auto capture = driver::Capture::of(current_queue())) capture->refuse(deed);
+std::shared_ptr<GraphCapture> current_capture() {
+  return driver::Capture::is_any_underway() ? GraphCapture::of(current_queue()) : nullptr;
 }
 
 class Generator final : public c10::GeneratorImpl {
@@ -28,17 +26,21 @@ class Generator final : public c10::GeneratorImpl {
   static c10::DeviceType device_type() { return kDeviceType; }
 
   uint64_t current_seed() const override { return source_->get().seed; }
-  void set_current_seed(uint64_t seed) override { set({seed, 0}); }
+  void set_current_seed(uint64_t seed) override {
+    // A replay would not repeat this, and so would draw other numbers than the program did.
+    if (const auto capture = current_capture()) capture->refuse("Seeding a generator");
+    set({seed, 0});
+  }
   uint64_t seed() override {
     set_current_seed(c10::detail::getNonDeterministicRandom(/*is_cuda=*/true));
     return current_seed();
   }
 
-  uint64_t get_offset() const override { return source_->get().offset; }
+  uint64_t get_offset() const override { return get().offset; }
   void set_offset(uint64_t offset) override { set({current_seed(), offset}); }
 
   c10::intrusive_ptr<c10::TensorImpl> get_state() const override {
-    const PhiloxState state = source_->get();
+    const PhiloxState state = get();
     const at::TensorBase bytes = at::detail::empty_cpu({sizeof state}, c10::kByte);
     std::memcpy(bytes.mutable_data_ptr(), &state, sizeof state);
     return bytes.getIntrusivePtr();
@@ -69,11 +71,24 @@ class Generator final : public c10::GeneratorImpl {
     return new Generator(device().index(), std::make_shared<PhiloxSource>(source_->get()));
   }
 
+  // During a capture the source stands still, and the graph counts on from it. So a state can be
+  // saved and restored there, as checkpointing does.
+  PhiloxState get() const {
+    PhiloxState state = source_->get();
+    if (const auto capture = current_capture()) state.offset += capture->drawn(source_);
+    return state;
+  }
+
   void set(PhiloxState state) {
     TORCH_CHECK(state.offset % kNumbersPerCounter == 0, "offset must be a multiple of 4, not ",
                 state.offset);
-    refuse_in_capture("Setting a generator's seed or state");
-    source_->set(state);
+    const auto capture = current_capture();
+    if (!capture) return source_->set(state);
+    const PhiloxState start = source_->get();
+    if (state.seed != start.seed || state.offset < start.offset) {
+      capture->refuse("Giving a generator a state from before the capture");
+    }
+    capture->set_drawn(source_, state.offset - start.offset);
   }
 
   std::shared_ptr<PhiloxSource> source_;

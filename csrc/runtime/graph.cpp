@@ -28,12 +28,34 @@ driver::CaptureMode capture_mode(at::GraphCaptureMode mode) {
 
 }  // namespace
 
+PoolId GraphCapture::pool_for(PoolId chosen) {
+  if (chosen == kSharedPool || chosen == outer_pool_) return pool();
+  const std::lock_guard lock(mutex_);
+  inner_pools_.try_emplace(chosen, own_pool(chosen));
+  return chosen;
+}
+
+size_t GraphCapture::index_of(const std::shared_ptr<PhiloxSource>& source) {
+  size_t index = 0;
+  while (index < draws_.size() && draws_[index].first != source) ++index;
+  if (index == draws_.size()) draws_.emplace_back(source, 0);
+  return index;
+}
+
+uint64_t GraphCapture::drawn(const std::shared_ptr<PhiloxSource>& source) {
+  const std::lock_guard lock(mutex_);
+  return draws_[index_of(source)].second;
+}
+
+void GraphCapture::set_drawn(const std::shared_ptr<PhiloxSource>& source, uint64_t numbers) {
+  const std::lock_guard lock(mutex_);
+  draws_[index_of(source)].second = numbers;
+}
+
 PhiloxState GraphCapture::reserve_philox(const std::shared_ptr<PhiloxSource>& source,
                                          uint64_t numbers) {
   const std::lock_guard lock(mutex_);
-  uint64_t index = 0;
-  while (index < draws_.size() && draws_[index].first != source) ++index;
-  if (index == draws_.size()) draws_.emplace_back(source, 0);
+  const size_t index = index_of(source);
   uint64_t& drawn = draws_[index].second;
   return {index, std::exchange(drawn, drawn + numbers)};
 }
@@ -48,7 +70,8 @@ void Graph::capture_begin(c10::MempoolId_t pool, at::GraphCaptureMode mode) {
   TORCH_CHECK(current_stream().id() != 0, "Graphs must be captured on a non-default stream. They ",
               "can be replayed on any. torch.mapdev.graph picks a stream by itself.");
   const PoolId id = checked_pool_id(pool);
-  const auto capture = std::make_shared<GraphCapture>(id == kSharedPool ? new_pool_id() : id);
+  const auto capture = std::make_shared<GraphCapture>(id == kSharedPool ? new_pool_id() : id,
+                                                      chosen_pool(current_device()));
   capture->begin(current_queue(), capture_mode(mode));
   capture_ = capture;
   device_ = current_device();

@@ -16,7 +16,8 @@ namespace mapdev::runtime {
 // What a graph needs at each replay, as the ops under capture report it.
 class GraphCapture : public driver::Capture {
  public:
-  explicit GraphCapture(PoolId pool) : pool_(own_pool(pool)) {}
+  // `outer_pool` is the one that the thread had chosen before.
+  GraphCapture(PoolId pool, PoolId outer_pool) : pool_(own_pool(pool)), outer_pool_(outer_pool) {}
 
   // Null if the stream is not capturing.
   static std::shared_ptr<GraphCapture> of(const driver::Stream& stream) {
@@ -25,6 +26,11 @@ class GraphCapture : public driver::Capture {
   }
 
   PoolId pool() const { return *pool_; }
+  // Where to allocate: in the graph's pool, unless another was chosen inside the capture.
+  PoolId pool_for(PoolId chosen);
+  // How many numbers a replay will have drawn from `source` at this point.
+  uint64_t drawn(const std::shared_ptr<PhiloxSource>& source);
+  void set_drawn(const std::shared_ptr<PhiloxSource>& source, uint64_t numbers);
   // A state for a captured kernel, relative to where `source` will be at a replay.
   PhiloxState reserve_philox(const std::shared_ptr<PhiloxSource>& source, uint64_t numbers);
   void keep_pinned(const c10::Storage& storage);
@@ -32,8 +38,12 @@ class GraphCapture : public driver::Capture {
  private:
   friend class Graph;
 
+  size_t index_of(const std::shared_ptr<PhiloxSource>& source);
+
   const PoolOwner pool_;
+  const PoolId outer_pool_;
   std::mutex mutex_;
+  std::map<PoolId, PoolOwner> inner_pools_;
   std::vector<std::pair<std::shared_ptr<PhiloxSource>, uint64_t>> draws_;
   std::vector<c10::Storage> pinned_;
 };

@@ -1,9 +1,10 @@
 #include "runtime/host_writes.h"
 
-#include <ATen/core/function_schema.h>
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/record_function.h>
 
 #include "driver/checker/checker.h"
+#include "driver/driver.h"
 #include "runtime/launch.h"
 
 namespace mapdev::runtime {
@@ -20,21 +21,38 @@ bool may_be_in_transfer(const at::TensorBase& tensor) {
   return driver::checker::has_transfers(static_cast<const std::byte*>(tensor.storage().data()));
 }
 
+// Others, such as index_put_, may write only elements that no copy uses.
+bool writes_every_element(const c10::OperatorHandle& op) {
+  const std::string& name = op.schema().name();
+  return name == "aten::fill_" || name == "aten::zero_" || name == "aten::copy_" ||
+         op.hasTag(at::Tag::nondeterministic_seeded) ||
+         (op.hasTag(at::Tag::pointwise) && !name.starts_with("aten::masked"));
+}
+
 std::unique_ptr<at::ObserverContext> note_host_writes(const at::RecordFunction& call) {
+  // A forked child has no transfers, and its copy of the checker's lock may be held.
+  if (driver::in_bad_fork()) return nullptr;
   if (!driver::checker::has_transfers()) {
     at::disableCallback(host_write_observer());
     return nullptr;
   }
+  const auto is_on_device = [](const c10::IValue& it) {
+    return it.isTensor() && it.toTensor().defined() && it.toTensor().is_privateuseone();
+  };
+  // A download is no deed of the host's.
+  if (std::ranges::any_of(call.inputs(), is_on_device)) return nullptr;
   for (size_t i = 0; i < call.inputs().size(); ++i) {
     const c10::IValue& input = call.inputs()[i];
     if (!input.isTensor() || !may_be_in_transfer(input.toTensor())) continue;
-    const std::optional<c10::FunctionSchema> schema = call.operator_schema();
-    const c10::AliasInfo* alias = schema ? schema->arguments()[i].alias_info() : nullptr;
-    if (!alias || !alias->isWrite()) continue;
+    const std::optional<c10::OperatorName> name = call.operator_name();
+    const auto op = name ? c10::Dispatcher::singleton().findSchema(*name) : std::nullopt;
+    const c10::AliasInfo* alias = op ? op->schema().arguments()[i].alias_info() : nullptr;
+    if (!alias || !alias->isWrite() || op->hasTag(at::Tag::inplace_view)) continue;
     // A symbol's text lives for ever.
     driver::checker::host_writes(
         driver::Footprint(operand_anywhere(input.toTensor(), Access::Read)),
-        {c10::Symbol::fromQualString(schema->name()).toQualString(), driver::current_site()});
+        {c10::Symbol::fromQualString(name->name).toQualString(), driver::current_site()},
+        writes_every_element(*op));
   }
   return nullptr;
 }

@@ -20,7 +20,7 @@ using PoolOwner = std::shared_ptr<const PoolId>;
 PoolOwner own_pool(PoolId id);
 long pool_owners(PoolId id);
 
-// Where this thread's allocations on a device go, even during a capture.
+// Where this thread's allocations on a device go, unless a capture has begun since.
 PoolId chosen_pool(c10::DeviceIndex device);
 PoolId exchange_chosen_pool(c10::DeviceIndex device, PoolId id);
 

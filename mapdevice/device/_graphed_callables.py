@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mapdevice._torch_private import tree_flatten, tree_unflatten
+from mapdevice._torch_private import has_hooks, tree_flatten, tree_unflatten
 from mapdevice.device import streams
-from mapdevice.device._devices import synchronize
+from mapdevice.device._devices import device_of, synchronize
 from mapdevice.device.graphs import CUDAGraph, Pool, graph, graph_pool_handle
 
 
@@ -37,20 +37,29 @@ def make_graphed_callables(
         _Passes(function, arguments, allow_unused_input)
         for function, arguments in zip(callables, sample_args, strict=True)
     ]
+    tensors = [
+        tensor for each in passes for tensor in each.inputs if tensor.device.type == "mapdev"
+    ]
+    if len({tensor.device for tensor in tensors}) > 1:
+        raise ValueError("The arguments and parameters of graphed callables must be on one device")
+    with device_of(next(iter(tensors), torch.empty(0))):
+        _capture(passes, num_warmup_iters, pool or graph_pool_handle())
+    return tuple(each.as_callable() for each in passes)
+
+
+def _capture(passes: list["_Passes"], warmups: int, pool: Pool) -> None:
     synchronize()
     with streams.stream(streams.Stream()):
         for each in passes:
-            for _ in range(num_warmup_iters):
+            for _ in range(warmups):
                 each.warm_up()
     synchronize()
 
     # Graphs can share a pool if they are captured in the order in which they will run.
-    pool = pool or graph_pool_handle()
     for each in passes:
         each.capture_forward(pool)
     for each in reversed(passes):
         each.capture_backward(pool)
-    return tuple(each.as_callable() for each in passes)
 
 
 class _Passes:
@@ -65,22 +74,25 @@ class _Passes:
         if isinstance(function, torch.nn.Module):
             if any(buffer.requires_grad for buffer in function.buffers()):
                 raise ValueError("Only parameters of a graphed module may require gradients")
+            # They would run twice: in the graph, and around it.
+            if has_hooks(function):
+                raise ValueError("Register a module's hooks after it has been graphed, not before")
             self._parameters = list(function.parameters())
+        self.inputs = [*self.arguments, *self._parameters]
         self.forward, self.backward = CUDAGraph(), CUDAGraph()
 
     def _differentiate(
         self, outputs: Sequence[Tensor], upstream: Sequence[Tensor | None]
     ) -> list[Tensor | None]:
-        inputs = [*self.arguments, *self._parameters]
         gradients = iter(
             torch.autograd.grad(
                 [output for output in outputs if output.requires_grad],
-                [tensor for tensor in inputs if tensor.requires_grad],
+                [tensor for tensor in self.inputs if tensor.requires_grad],
                 [gradient for gradient in upstream if gradient is not None],
                 allow_unused=self._allows_unused,
             )
         )
-        return [next(gradients) if tensor.requires_grad else None for tensor in inputs]
+        return [next(gradients) if tensor.requires_grad else None for tensor in self.inputs]
 
     def warm_up(self) -> None:
         outputs = tree_flatten(self._function(*self._samples))[0]

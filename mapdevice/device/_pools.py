@@ -15,7 +15,11 @@ from mapdevice.device._snapshots import memory_snapshot
 class MemPool:
     """Segments that are kept apart from all others, and not released while this object lives."""
 
-    def __init__(self) -> None:
+    def __init__(
+        self, allocator: None = None, use_on_oom: bool = False, no_split: bool = False
+    ) -> None:
+        if allocator or use_on_oom or no_split:
+            raise NotImplementedError("mapdev's pools have no allocator, use_on_oom or no_split")
         self.id = 0, _C.new_pool_id()
         self._owner = _C.PoolOwner(self.id[1])
 

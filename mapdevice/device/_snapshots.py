@@ -49,12 +49,14 @@ def record_memory_history(
     )
 
 
-def snapshot(device: Device = None) -> dict[str, Any]:
+def snapshot(device: Device = None, augment_with_fx_traces: bool = False) -> dict[str, Any]:
     """Return the `segments` and the `device_traces` of all devices."""
     return _C.memory_snapshot(True)
 
 
-def dump_snapshot(filename: str | os.PathLike[str] = "dump_snapshot.pickle") -> None:
+def dump_snapshot(
+    filename: str | os.PathLike[str] = "dump_snapshot.pickle", augment_with_fx_traces: bool = False
+) -> None:
     """Write a snapshot to a file that the memory viewer opens."""
     contents = pickle.dumps(snapshot())
     with open(filename, "wb") as file:

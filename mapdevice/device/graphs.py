@@ -64,7 +64,11 @@ class graph:  # noqa: N801
         pool: Pool | None = None,
         stream: torch.Stream | None = None,
         capture_error_mode: str = "global",
+        enable_annotations: bool = False,
+        check_input_liveness: bool = False,
     ) -> None:
+        if enable_annotations or check_input_liveness:
+            raise NotImplementedError("mapdev has no enable_annotations or check_input_liveness")
         if stream is None and (stream := self._streams.get(current_device())) is None:
             stream = self._streams[current_device()] = streams.Stream()
         self.cuda_graph, self.capture_stream = cuda_graph, stream

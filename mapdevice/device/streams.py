@@ -59,10 +59,16 @@ class Event(torch.Event, metaclass=_EventType):
     """
 
     def __new__(
-        cls, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False
+        cls,
+        enable_timing: bool = False,
+        blocking: bool = False,
+        interprocess: bool = False,
+        external: bool = False,
     ) -> "Event":
         if interprocess:
             raise NotImplementedError("mapdev events cannot be shared between processes")
+        if external:
+            raise NotImplementedError("A mapdev graph cannot record or wait for external events")
         made = torch.Event if cls is Event else cls
         event = torch.Event.__new__(made, "mapdev", enable_timing=enable_timing, blocking=blocking)
         return cast(Event, event)

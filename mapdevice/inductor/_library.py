@@ -48,6 +48,7 @@ _GCC_FLAGS = "-fschedule-insns -fsched-pressure"
 class _Source:
     name: str
     accesses: str
+    windows: dict[int, Any]
     text: str
 
 
@@ -57,10 +58,10 @@ class KernelSet:
     def __init__(self) -> None:
         self._batches: list[list[_Source]] = []
 
-    def add(self, name: str, accesses: str, text: str) -> None:
+    def add(self, name: str, accesses: str, windows: dict[int, Any], text: str) -> None:
         if not self._batches or sum(len(s.text) for s in self._batches[-1]) > _SOURCE_PER_LIBRARY:
             self._batches.append([])
-        self._batches[-1].append(_Source(name, accesses, text))
+        self._batches[-1].append(_Source(name, accesses, windows, text))
 
     def load(self) -> dict[str, _C.FusedKernel]:
         """Compile those that are not in the cache, and return all by name."""
@@ -68,7 +69,7 @@ class KernelSet:
         with ThreadPoolExecutor(max(1, get_compile_threads())) as pool:
             libraries = list(pool.map(compile_batch, self._batches))
         return {
-            source.name: _C.FusedKernel(str(library), source.name, source.accesses)
+            source.name: _C.FusedKernel(str(library), source.name, source.accesses, source.windows)
             for library, batch in zip(libraries, self._batches, strict=True)
             for source in batch
         }

@@ -19,11 +19,12 @@ from mapdevice._torch_private import stream_from_id
 # Each new set of sizes takes a graph. Further ones run as in the default mode.
 MOST_GRAPHS = 128
 
-# What these do on the host would not happen again in a replay.
-_UNSAFE_NAMESPACES = ("streams", "c10d", "_c10d_functional")
+# What an op does on the host would not happen again in a replay, and a custom op may do anything.
+_SAFE_NAMESPACES = ("aten", "prims", "inductor", "mapdev")
 _UNSAFE_OPS = ("inductor::resize_storage_bytes_", "aten::resize_", "aten::set_")
 
 _log = logging.getLogger(__name__)
+_NO_GRAPH = "A compiled function runs without a graph: %s"
 # All of these captures are on one stream of each device.
 _capture_lock = threading.Lock()
 
@@ -39,11 +40,13 @@ def replayable_device(graph: torch.fx.Graph) -> int | None:
         devices.update(it.device for it in values if isinstance(it, torch.Tensor))
         if hasattr(op := node.target, "tags") and (
             torch.Tag.cudagraph_unsafe in op.tags
-            or op.namespace in _UNSAFE_NAMESPACES
+            or op.namespace not in _SAFE_NAMESPACES
             or op.name().partition(".")[0] in _UNSAFE_OPS
         ):
+            _log.info(_NO_GRAPH, f"it calls {op}")
             return None
     if [device.type for device in devices] != ["mapdev"]:
+        _log.info(_NO_GRAPH, f"it has tensors on {sorted(map(str, devices))}")
         return None
     return devices.pop().index
 
@@ -115,5 +118,5 @@ class Replayed:
             return _Graph(self._call, arguments, self._device)
         except RuntimeError as error:
             # Nothing has run, so the plain call can follow. If the fault is real it raises again.
-            _log.info("A compiled function runs without a graph: %s", error)
+            _log.info(_NO_GRAPH, error)
             return self._call

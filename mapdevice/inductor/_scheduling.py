@@ -7,12 +7,12 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any
 
+from mapdevice.inductor._accesses import Accesses
 from mapdevice.inductor._nests import LoopNestWriter, reduces_columns
 from mapdevice.inductor._streams import order_around_synchronisations
 from mapdevice.inductor._torch_private import (
     BracesBuffer,
     IndentedBuffer,
-    MemoryDep,
     NopKernelSchedulerNode,
     V,
     cpp,
@@ -43,54 +43,15 @@ class _Function(cpp.KernelGroup):
         code.writelines([f"    {text}," for text in parameters[:-1]])
         code.writeline(f"    {''.join(parameters[-1:])})")
         with code.indent():
+            # The launch gives the address of a tensor's window, and the loops count from its start.
+            code.writelines([f"{p} -= {n};" for p, n in self.accesses.shifts.items() if n])
             code.writelines([f"auto {alias} = {name};" for alias, name in self.args.aliases()])
             code.splice(self.loops_code)
         return code.getvalue()
 
-    def accesses(self) -> str:
-        """What the kernel does with each tensor, as the launch record states it."""
-        changed_in_part = {
-            name
-            for node in self.scheduled_nodes
-            for output in node.get_outputs()
-            for name in output.get_mutations()
-        }
-        made_here = {name for node in self.scheduled_nodes for name in node.get_buffer_names()}
-        read_whole = {
-            node.scheduler.mutation_real_name.get(read.name, read.name)
-            for node in self.scheduled_nodes
-            if _has_no_masks(node)
-            for read in node.read_writes.reads
-            if _covers_its_buffer(read)
-        }
-        letters = ""
-        for parameter, buffer, _ in zip(*self.args.cpp_argdefs(), strict=True):
-            if "*" not in parameter:
-                break
-            if parameter.startswith("const "):
-                letters += "r" if buffer in read_whole else "g"
-            elif "in_out_ptr" in parameter:
-                # What it works on in place may come from an earlier nest of the same kernel.
-                shared: Any = self.args.inplace_buffers[buffer]
-                letters += "w" if shared.other_names[0] in made_here else "u"
-            else:
-                letters += "s" if buffer in changed_in_part else "w"
-        return letters
-
-
-def _has_no_masks(node: Any) -> bool:
-    return not any(part._body.subblocks for part in node.get_nodes())
-
-
-def _covers_its_buffer(read: Any) -> bool:
-    if (
-        not isinstance(read, MemoryDep)
-        or read.is_indirect()
-        or not read.normalize_with_stride_order().is_contiguous()
-    ):
-        return False
-    size = V.graph.get_numel(read.name)
-    return bool(V.graph.sizevars.statically_known_equals(read.get_numel(), size))
+    @cached_property
+    def accesses(self) -> Accesses:
+        return Accesses(self.scheduled_nodes, self.args)
 
 
 class Scheduling(cpp.CppScheduling):
@@ -137,17 +98,19 @@ class Scheduling(cpp.CppScheduling):
 
     def define_kernel(self, src_code: str, nodes: Any, kernel_args: Any = None) -> str:
         wrapper = V.graph.wrapper_code
-        if src_code not in wrapper.src_to_kernel:
+        accesses = self.kernel_group.accesses
+        windows = {place: tuple(window) for place, window in accesses.windows.items()}
+        header = f"{accesses.letters!r}, {windows}"
+        key = header + src_code
+        if key not in wrapper.src_to_kernel:
             ops = get_fused_kernel_name(nodes, "original_aten")
-            name = wrapper.src_to_kernel[src_code] = f"mapdev_{ops}_{wrapper.next_kernel_suffix()}"
+            name = wrapper.src_to_kernel[key] = f"mapdev_{ops}_{wrapper.next_kernel_suffix()}"
             definition = IndentedBuffer()
-            definition.writeline(
-                f"mapdev_kernels.add({name!r}, {self.kernel_group.accesses()!r}, r'''"
-            )
+            definition.writeline(f"mapdev_kernels.add({name!r}, {header}, r'''")
             definition.splice(src_code.replace(_NAME, name, 1), strip=True)
             definition.writeline("''')")
             wrapper.define_kernel(name, definition.getvalue(), gpu=False)
-        return str(wrapper.src_to_kernel[src_code])
+        return str(wrapper.src_to_kernel[key])
 
     def codegen_sync(self) -> None:
         self.flush()

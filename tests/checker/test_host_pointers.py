@@ -26,6 +26,11 @@ def test_the_allocation_is_named_and_the_other_handler_runs(setup):
     assert "Fatal Python error" in text
 
 
+def test_the_padding_after_a_tensor_is_told_apart():
+    text = crash(DEVICE, "ctypes.string_at(x.data_ptr() + 4004, 1)")
+    assert "byte 4004, past the end, of the allocation of 4000 bytes" in text
+
+
 def test_freed_memory_is_told_apart():
     text = crash(DEVICE, "address = x.data_ptr()", "del x", "ctypes.string_at(address, 4)")
     assert "has been freed" in text

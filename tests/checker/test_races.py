@@ -4,6 +4,7 @@ import contextlib
 import inspect
 import threading
 
+import numpy as np
 import pytest
 import torch
 from torch import mapdev
@@ -245,3 +246,24 @@ def test_memory_stays_bounded_without_any_synchronisation(launches):
         print(peaks[2] - peaks[0])
     """
     assert int(run_python(code, MAPDEV_CHECK="1").stdout) < 4096  # In KiB.
+
+
+@pytest.mark.parametrize(
+    ("function", "others", "shared"),
+    [
+        (lambda x: x[2:5] * 2, np.s_[5:], np.s_[4]),
+        (lambda x: x[:, 1::2].flip(0).sum(0), np.s_[:, ::2], np.s_[0, 1]),
+        (lambda x: x[2:4] + x[4:6], np.s_[:2], np.s_[5]),
+        (lambda x: x[2:5].mul_(2).sum(), np.s_[5:], np.s_[2]),
+    ],
+)
+def test_a_compiled_kernel_touches_only_its_slices(function, others, shared, side):
+    compiled, values = torch.compile(function), torch.arange(256.0).view(8, 32)
+    x = values.to("mapdev")
+    with mapdev.stream(side):
+        x[others].mul_(1)
+    assert torch.equal(compiled(x).cpu(), function(values))
+    with mapdev.stream(side):
+        x[shared].mul_(1)
+    with pytest.raises(mapdev.HazardError, match=r"^Race"):
+        compiled(x)

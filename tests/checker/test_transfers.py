@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import mapdev
 
-from support import COMPLEX, FLOATS, INTEGERS, keep_busy, sample
+from support import COMPLEX, FLOATS, INTEGERS, keep_busy, run_python, sample
 
 pytestmark = pytest.mark.usefixtures("checked")
 
@@ -39,10 +39,53 @@ def test_a_changed_buffer_is_reported(change, culprit, then):
         mapdev.synchronize()
 
 
+@pytest.mark.parametrize("write", [lambda p: p.fill_(1), lambda p: p.add_(1).sub_(1)])
+@pytest.mark.parametrize("is_downloaded", [False, True])
+def test_an_op_is_reported_even_if_the_bytes_end_up_the_same(write, is_downloaded):
+    buffer = pinned(8)
+    x = upload(buffer)
+    if is_downloaded:
+        buffer.copy_(x, non_blocking=True)
+    write(buffer)
+    with pytest.raises(mapdev.HazardError, match=r"^Pinned"):
+        mapdev.synchronize()
+
+
+def test_a_view_op_is_not_blamed():
+    buffer = pinned(2, 4)
+    upload(buffer)
+    buffer.t_().numpy()[0] = 5
+    with pytest.raises(mapdev.HazardError, match="Code outside PyTorch"):
+        mapdev.synchronize()
+
+
+def test_a_finding_is_printed_if_the_program_ends_first():
+    code = "p = torch.ones(8).pin_memory(); p.to('mapdev', non_blocking=True); p.zero_()"
+    assert "Pinned buffer changed" in run_python(code, MAPDEV_CHECK="1").stderr
+
+
+def test_a_child_can_be_forked_while_another_thread_uploads():
+    code = """
+        import threading
+        buffer, is_done = torch.ones(2**22).pin_memory(), threading.Event()
+        def upload():
+            while not is_done.is_set():
+                buffer.to("mapdev", non_blocking=True)
+        buffer.to("mapdev", non_blocking=True)
+        (thread := threading.Thread(target=upload, daemon=True)).start()
+        loader = torch.utils.data.DataLoader(torch.arange(4), 4, num_workers=1, timeout=30)
+        assert [batch.sum() for _ in range(10) for batch in loader] == [6] * 10
+        is_done.set()
+        thread.join()
+    """
+    run_python(code, MAPDEV_CHECK="1")
+
+
 def test_other_bytes_and_other_deeds_are_no_fault():
     buffer, pageable = pinned(4, 8), torch.ones(8)
     total = upload(buffer[:, :4]).sum() + upload(pageable).sum()
     buffer[:, 4:] = 5
+    buffer.index_fill_(1, torch.tensor([6]), 7).masked_fill_(buffer == 5, 6)
     buffer.unsqueeze_(0).sum()
     pageable.zero_()
     assert total.item() == 24
@@ -71,7 +114,7 @@ def test_a_wait_for_another_stream_settles_nothing(side):
     assert result.sum() == 8
 
 
-@pytest.mark.parametrize("dtype", [*FLOATS, *COMPLEX, *INTEGERS])
+@pytest.mark.parametrize("dtype", [*FLOATS, *COMPLEX, *INTEGERS, torch.float8_e4m3fnuz])
 def test_a_download_is_unusable_until_the_host_has_waited(dtype):
     values = sample(100, dtype=dtype)
     result = values.to("mapdev").to("cpu", non_blocking=True)
@@ -79,7 +122,7 @@ def test_a_download_is_unusable_until_the_host_has_waited(dtype):
     marked = result.view(torch.uint8) == 0xDB if dtype in INTEGERS else result.isnan()
     assert marked.all()
     event.synchronize()
-    assert torch.equal(result, values)
+    assert torch.equal(result.view(torch.uint8), values.view(torch.uint8))
 
 
 def test_a_later_download_keeps_only_its_own_bytes_back():

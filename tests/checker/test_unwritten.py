@@ -79,6 +79,44 @@ def test_what_only_writes_or_copies_is_no_fault():
     assert layer(ones).isfinite().all()
 
 
+def test_what_selects_only_written_elements_is_no_fault():
+    mask, x = torch.ones(4, 4, device="mapdev").tril() > 0, empty(4, 4)
+    x[mask] = 1.0
+    x[~mask] = 2.0
+    assert x.sum().item() == 22
+    x = empty(4, 4)
+    x[:, 0], mask = 1, torch.arange(4, device="mapdev") == 0
+    selections = [x.masked_select(mask), x.where(mask, 0), x.masked_fill(~mask, 0), x.tril(-3)]
+    assert [it.sum().item() for it in selections] == [4, 4, 4, 1]
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [
+        lambda x: x.half(),
+        lambda x: x.double(),
+        lambda x: torch.cat([x[:4], empty(4)]),
+        lambda x: x.roll(2).roll(-2),
+    ],
+)
+def test_a_copy_is_as_written_as_its_source(copy):
+    x = empty(8)
+    x[:4] = 1
+    y = copy(x)
+    assert y[:4].sum().item() == 4
+    with unwritten():
+        y[4].sum()
+
+
+def test_the_first_step_of_fused_sgd_fills_its_buffers():
+    weight = torch.zeros(4, device="mapdev")
+    weight.grad = torch.ones(4, device="mapdev")
+    optimizer = torch.optim.SGD([weight], lr=1, momentum=0.5, fused=True)
+    optimizer.step()
+    optimizer.step()
+    assert weight.tolist() == [-2.5] * 4
+
+
 def test_a_partly_filled_table_may_be_indexed():
     table = empty(100, 4)
     table[:10] = 1
@@ -92,6 +130,8 @@ def test_a_compiled_kernel_is_reported_for_what_it_reads():
     assert torch.compile(lambda x: (x[:4] * 2).sum())(x).item() == 512
     with unwritten():
         torch.compile(lambda x: (x * 2).sum())(x)
+    with unwritten():
+        torch.compile(lambda x: (x[3:] * 2).sum())(x)
 
 
 def test_a_replay_is_reported_for_a_buffer_inside_the_graph():

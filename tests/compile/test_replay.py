@@ -120,3 +120,16 @@ def test_it_can_be_part_of_the_users_graph():
     x.fill_(2)
     graph.replay()
     assert_same(y, torch.full((9,), 2.0).sin() + 1)
+
+
+def test_a_custom_op_may_have_state_of_its_own():
+    held = torch.zeros(4, device="mapdev")
+
+    @torch.library.custom_op("replay_test::add_held", mutates_args=())
+    def add_held(x: torch.Tensor) -> torch.Tensor:
+        return x + held
+
+    add_held.register_fake(torch.empty_like)
+    compiled = replaying(lambda x: add_held(x))
+    results = [compiled(x).tolist() for x in (held, held, held + 1)]
+    assert results == [[0] * 4, [0] * 4, [1] * 4]

@@ -4,15 +4,13 @@ import fnmatch
 import inspect
 import re
 import warnings
+from multiprocessing.reduction import ForkingPickler
 
 import pytest
 import torch
 from torch import mapdev
 
 from support import ROOT, keep_busy, run_python
-
-# Their further arguments are for tools that only CUDA has.
-FEWER_ARGUMENTS = {"Event", "MemPool", "graph"}
 
 
 def explained():
@@ -29,13 +27,13 @@ def test_every_name_is_mirrored_or_explained():
     assert all(hasattr(mapdev, name) for name in mapdev.__all__)
 
 
-@pytest.mark.parametrize(
-    "name", sorted({*torch.cuda.__all__} & {*mapdev.__all__} - FEWER_ARGUMENTS)
-)
+@pytest.mark.parametrize("name", sorted({*torch.cuda.__all__} & {*mapdev.__all__}))
 def test_a_mirrored_name_is_the_same_kind_of_thing(name):
     theirs, ours = getattr(torch.cuda, name), getattr(mapdev, name)
     assert callable(ours) == callable(theirs)
-    if inspect.isfunction(theirs):
+    if name == "Event":
+        theirs, ours = theirs.__new__, ours.__new__
+    if inspect.isfunction(theirs) or name in ("MemPool", "graph"):
         assert [*inspect.signature(ours).parameters] == [*inspect.signature(theirs).parameters]
 
 
@@ -130,3 +128,12 @@ def test_tensors_reach_another_process_by_value(tmp_path):
         assert on_host.item() == 1  # The CPU's tensors are still shared.
     """
     run_python(code)
+
+
+def test_sending_a_tensor_leaves_a_kernels_error_to_its_owner():
+    x = torch.arange(4.0, device="mapdev")
+    x[torch.tensor([9], device="mapdev")]
+    message = ForkingPickler.dumps(x)
+    with pytest.raises(IndexError):
+        mapdev.synchronize()
+    assert ForkingPickler.loads(message).tolist() == [0, 1, 2, 3]

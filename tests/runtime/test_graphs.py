@@ -8,6 +8,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import mapdev, nn
+from torch.utils.checkpoint import checkpoint
 
 from support import assert_same, keep_busy, run_python, sample
 
@@ -338,3 +339,46 @@ def test_a_graphed_function_may_take_and_give_structures():
     result = graphed((a, b), c)
     result["sum"].sum().backward()
     assert_same([result["sign"], a.grad, c.grad], [a.cpu() > 0, b.detach().cpu(), None])
+
+
+def test_a_capture_keeps_its_own_pool_inside_another():
+    x, graph, stream = torch.ones(8, device="mapdev"), mapdev.CUDAGraph(), mapdev.Stream()
+    with mapdev.use_mem_pool(mapdev.MemPool()), mapdev.stream(stream):
+        with mapdev.graph(graph, stream=stream):
+            y = (x + 1) * 2 + 3
+        others = [torch.zeros(8, device="mapdev") for _ in range(4)]
+        graph.replay()
+        assert y.tolist() == [7] * 8
+        assert not torch.stack(others).any()
+
+
+@pytest.mark.parametrize("is_reentrant", [False, True])
+def test_checkpointing_draws_the_same_mask_twice_in_each_replay(is_reentrant):
+    x = torch.ones(100, device="mapdev", requires_grad=True)
+
+    def step():
+        x.grad = None
+        y = checkpoint(torch.dropout, x, 0.5, True, use_reentrant=is_reentrant)
+        noise = torch.rand_like(x)
+        y.sum().backward()
+        return y.detach(), x.grad, noise
+
+    torch.manual_seed(1)
+    expected = [[it.cpu() for it in step()] for _ in range(2)]
+    graph, results = capture(step)
+    torch.manual_seed(1)
+    for wanted in expected:
+        graph.replay()
+        assert_same(results, wanted)
+        assert torch.equal(results[0], results[1])
+
+
+def test_a_graphed_module_may_be_on_any_device_but_have_no_hooks():
+    module, x = torch.nn.Linear(4, 4), sample(2, 4)
+    expected = module(x).detach()
+    hook = module.to("mapdev:1").register_forward_hook(lambda *_: None)
+    samples = (torch.zeros(2, 4, device="mapdev:1"),)
+    with pytest.raises(ValueError, match="hooks"):
+        mapdev.make_graphed_callables(module, samples)
+    hook.remove()
+    assert_same(mapdev.make_graphed_callables(module, samples)(x.to("mapdev:1")), expected)

@@ -30,7 +30,7 @@ const Allocation* Allocations::find_unwritten_input(Operands operands) {
     // If the data picks the elements, we can be sure only when there is no good one to pick.
     const ByteSet& written = allocation->written;
     const Footprint bytes(operand);
-    if (is_partial(operand.access) ? !written.any(bytes, true) : written.any(bytes, false)) {
+    if (is_partial(operand.access) ? !written.has_any(bytes) : !written.has_all(bytes)) {
       return allocation;
     }
   }
@@ -54,21 +54,23 @@ void Allocations::note_copy(const Operand& target, const Operand& source) {
   Allocation *const to = find(target.bytes), *const from = find(source.bytes);
   if (!to) return;
   const Footprint written(target), read(source);
-  if (!from || !from->written.any(read, false)) return to->written.assign(written, true);
-  if (!from->written.any(read, true)) return to->written.assign(written, false);
+  if (!from || from->written.has_all(read)) return to->written.assign(written, true);
+  if (!from->written.has_any(read)) return to->written.assign(written, false);
 
   std::vector<Range> gaps;
   const auto same = [&](const int64_t* a, const int64_t* b) {
     return std::equal(a, a + target.ndim, b, b + source.ndim);
   };
-  if (target.item_size == source.item_size && same(target.sizes, source.sizes) &&
-      same(target.strides, source.strides)) {
+  // Following each element through a change of layout would take far longer than the copy.
+  if (same(target.sizes, source.sizes) && same(target.strides, source.strides)) {
     from->written.for_each_gap(read, [&](Range gap) { gaps.push_back(gap); });
   }
   to->written.assign(written, true);
-  const int64_t shift = target.bytes - source.bytes;
+  const auto copy_of = [&](const std::byte* address) {
+    return target.bytes + (address - source.bytes) * target.item_size / source.item_size;
+  };
   for (const Range gap : gaps) {
-    to->written.assign(Footprint(Range{gap.begin + shift, gap.end + shift}), false);
+    to->written.assign(Footprint(Range{copy_of(gap.begin), copy_of(gap.end)}), false);
   }
 }
 

@@ -176,10 +176,10 @@ bool has_transfers(const std::byte* address) {
   return mirror && !mirror->is_idle();
 }
 
-void host_writes(const Footprint& bytes, const Origin& origin) {
+void host_writes(const Footprint& bytes, const Origin& origin, bool writes_all) {
   const Locked checker;
   if (Mirror* mirror = checker->mirror_of(bytes.bounds().begin)) {
-    mirror->note_host_write(bytes, origin);
+    checker->report(mirror->note_host_write(bytes, origin, writes_all));
   }
 }
 

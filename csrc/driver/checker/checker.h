@@ -48,7 +48,7 @@ const char* allocation_site(const std::byte* address);
 void watch_pinned(Range buffer);
 bool has_transfers();
 bool has_transfers(const std::byte* address);
-void host_writes(const Footprint& bytes, const Origin& origin);
+void host_writes(const Footprint& bytes, const Origin& origin, bool writes_all);
 void pinned_freed(Range buffer);
 void pinned_unmapped(Range buffer);
 

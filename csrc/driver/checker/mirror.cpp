@@ -5,8 +5,9 @@
 namespace mapdev::driver::checker {
 namespace {
 
-// All ones are a NaN in every floating type, but as an integer -1 would pass for an index.
+// A NaN, for most types all ones. As an integer that would be -1, and pass for an index.
 int poison_for(DType dtype) {
+  if (dtype == DType::Float8_e4m3fnuz || dtype == DType::Float8_e5m2fnuz) return 0x80;
   const DType wide = compute_type(dtype);
   return wide == DType::Int32 || wide == DType::Int64 ? 0xDB : 0xFF;
 }
@@ -19,8 +20,8 @@ Mirror::Mirror(Range buffer)
 std::optional<Transfer> Mirror::redirect(Operand& operand) {
   const Footprint bytes(operand);
   // This copy is about to wipe out the evidence against earlier ones.
-  const auto changed =
-      inspect_uploads([&](const Transfer& it) { return it.bytes.overlaps(bytes); }, false);
+  const auto changed = inspect_uploads([&](const Transfer& it) { return it.bytes.overlaps(bytes); },
+                                       /*are_over=*/false);
   if (is_written(operand.access)) {
     withheld_.assign(bytes, true);
     const int poison = poison_for(operand.dtype);
@@ -50,11 +51,16 @@ std::optional<Transfer> Mirror::add(Transfer transfer, bool is_download) {
   return has_changed(oldest) ? std::optional(oldest) : std::nullopt;
 }
 
-void Mirror::note_host_write(const Footprint& bytes, const Origin& origin) {
-  for (Transfer& upload : uploads_) {
-    // An earlier op that changed nothing, such as unsqueeze_, is not to blame.
-    if (upload.bytes.overlaps(bytes) && !has_changed(upload)) upload.host_write = origin;
-  }
+std::optional<Transfer> Mirror::note_host_write(const Footprint& bytes, const Origin& origin,
+                                                bool writes_all) {
+  std::optional<Transfer> first;
+  std::erase_if(uploads_, [&](Transfer& upload) {
+    if (!upload.bytes.overlaps(bytes)) return false;
+    if (!has_changed(upload)) upload.host_write = origin;
+    if (writes_all && !first) first = upload;
+    return writes_all;
+  });
+  return first;
 }
 
 std::optional<Transfer> Mirror::settle(const VectorClock& known) {
@@ -93,10 +99,11 @@ void Mirror::deliver_downloads(const VectorClock& known) {
   const auto is_done = [&](const Transfer& it) { return known.includes(it.mark); };
   if (std::ranges::none_of(downloads_, is_done)) return;
   // Bytes that a later download will write again stay withheld.
-  for (const bool withholds : {false, true}) {
-    for (const Transfer& download : downloads_) {
-      if (is_done(download) != withholds) withheld_.assign(download.bytes, withholds);
-    }
+  for (const Transfer& download : downloads_) {
+    if (is_done(download)) withheld_.assign(download.bytes, false);
+  }
+  for (const Transfer& download : downloads_) {
+    if (!is_done(download)) withheld_.assign(download.bytes, true);
   }
   std::erase_if(downloads_, [&](const Transfer& download) {
     if (!is_done(download)) return false;

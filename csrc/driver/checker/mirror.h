@@ -36,7 +36,9 @@ class Mirror {
   // After that.
   std::optional<Transfer> add(Transfer transfer, bool is_download);
 
-  void note_host_write(const Footprint& bytes, const Origin& origin);
+  // An op that may write only some of the bytes is judged later, by what has changed.
+  std::optional<Transfer> note_host_write(const Footprint& bytes, const Origin& origin,
+                                          bool writes_all);
   // Ends the transfers that the host now knows to be done.
   std::optional<Transfer> settle(const VectorClock& known);
   // Ends them all, as the buffer is freed.

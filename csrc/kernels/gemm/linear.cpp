@@ -62,7 +62,8 @@ void arrange_inputs(const Matrix& a, int64_t length, float* arranged) {
 // Some rows of `a` times all of `b`, whose columns are taken a few at a time.
 template <class Weight, int Rows>
 void sum_band(const float* a, int64_t a_stride, const Matrix& b, float* sums) {
-  constexpr int kLines = Rows <= 2 ? 4 : 2, kSpan = kParts<Weight> * V::kLanes;
+  constexpr int kLines = Rows <= 2 || isa::kRegisters == 32 ? 4 : 2,
+                kSpan = kParts<Weight> * V::kLanes;
   const int64_t depth = b.rows;
   for (int64_t j = 0; j < b.columns; j += kLines) {
     const std::byte* lines[kLines];
@@ -91,7 +92,7 @@ void sum_band(const float* a, int64_t a_stride, const Matrix& b, float* sums) {
     int64_t k = 0;
     for (; k + kSpan <= depth; k += kSpan) add_span(k, std::integral_constant<int, kSpan>());
     if (k < depth) add_span(k, depth - k);
-#pragma GCC unroll 8
+#pragma GCC unroll 16
     for (int n = 0; n < Rows * kLines; ++n) {
       const int i = n / kLines, line = n % kLines;
       if (j + line < b.columns) sums[i * b.columns + j + line] = sum_lanes(dots[i][line]);

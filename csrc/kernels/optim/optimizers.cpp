@@ -36,7 +36,7 @@ void for_each_tile(Operands operands, int64_t begin, int64_t end, Body body) {
     }
     body(arrays, count);
     for (size_t k = 0; k < operands.size(); ++k) {
-      if (operands[k].access == Access::Update) flats[k].store(position, count, arrays[k]);
+      if (is_written(operands[k].access)) flats[k].store(position, count, arrays[k]);
     }
   }
 }

@@ -8,6 +8,7 @@
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/roll_native.h>
 
+#include "driver/checker/checker.h"
 #include "kernels/copy/copy.h"
 #include "ops/support/front_end.h"
 
@@ -22,9 +23,9 @@ kernels::Triangle triangle_of(int64_t rows, int64_t columns, int64_t diagonal, b
 void keep_triangle(const Tensor& self, int64_t diagonal, bool upper, const Tensor& out) {
   if (out.numel() == 0) return;
   const kernels::KeepTriangle args{triangle_of(self.size(-2), self.size(-1), diagonal, upper)};
-  if (out.is_same(self)) return launch(args, {updates(out), Operand()});
+  if (out.is_same(self)) return launch(args, {scatters(out), Operand()});
   at::assert_no_internal_overlap(out);
-  launch(args, {writes(out), reads(out.is_alias_of(self) ? self.clone() : self)});
+  launch(args, {writes(out), gathers(out.is_alias_of(self) ? self.clone() : self)});
 }
 
 Tensor triangle_indices(int64_t rows, int64_t columns, int64_t diagonal, bool upper,
@@ -56,11 +57,22 @@ Tensor triangle_indices(int64_t rows, int64_t columns, int64_t diagonal, bool up
   return out.to(dtype);
 }
 
+void cat_by_copies(const at::ITensorListRef& tensors, int64_t dim, const Tensor& out) {
+  int64_t start = 0;
+  for (const Tensor& tensor : tensors) {
+    if (tensor.numel() == 0) continue;
+    launch(kernels::Copy{}, {writes(out.narrow(dim, start, tensor.size(dim))), copies(tensor)});
+    start += tensor.size(dim);
+  }
+}
+
 }  // namespace
 
 void cat(const at::ITensorListRef& tensors, int64_t dim, int64_t, bool, bool, bool,
          at::MemoryFormat, const Tensor& out) {
   if (out.numel() == 0) return;
+  // Buffers are often grown with torch.empty, and the checker follows unwritten bytes in a copy.
+  if (driver::checker::is_enabled()) return cat_by_copies(tensors, dim, out);
   c10::SmallVector<Operand, 8> operands{writes(out)};
   for (const Tensor& tensor : tensors) {
     if (tensor.numel() > 0) operands.push_back(reads(tensor));

@@ -84,7 +84,8 @@ Tensor masked_select(const Tensor& self, const Tensor& mask) {
   const at::DimVector shape = at::infer_size_dimvector(mask.sizes(), self.sizes());
   const Tensor flags = mask.expand(shape).contiguous(), values = self.expand(shape).contiguous();
   const Tensor out = allocate({wait_for_count<kernels::CountTrue>(flags)}, self.scalar_type());
-  if (out.numel() > 0) launch(kernels::MaskedSelect{}, {writes(out), reads(flags), reads(values)});
+  if (out.numel() > 0)
+    launch(kernels::MaskedSelect{}, {writes(out), reads(flags), gathers(values)});
   return out;
 }
 

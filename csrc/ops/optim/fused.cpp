@@ -106,8 +106,10 @@ void adam_step(const kernels::Adam& args, TensorList params, TensorList grads, T
 
 void sgd_step(const kernels::Sgd& args, TensorList params, TensorList grads, TensorList buffers,
               Operand lr, MaybeTensor grad_scale, MaybeTensor found_inf) {
+  const bool fills_buffers = args.momentum != 0 && args.is_first_step;
+  const Access access = fills_buffers ? Access::Write : updated_if(args.momentum != 0);
   launch(args, StepOperands(params, grads, lr, grad_scale, found_inf)
-                   .add("momentum_buffer_list", buffers, updated_if(args.momentum != 0))
+                   .add("momentum_buffer_list", buffers, access)
                    .finish());
 }
 

@@ -43,7 +43,7 @@ Tensor choose(const Tensor& out, const Tensor& condition, const Tensor& self, co
                         .add_const_input(other)
                         .build();
   launch_functor<struct Where>(
-      dtype, {writes(iter.output()), reads(condition), reads(self), reads(other)});
+      dtype, {writes(iter.output()), reads(condition), gathers(self), gathers(other)});
   return iter.output();
 }
 
@@ -65,8 +65,9 @@ void fill_masked(const Tensor& out, const Tensor& self, const Tensor& mask, cons
     const Tensor single = out.narrow(dim, 0, 1);
     return fill_masked(single, single, mask.expand(out.sizes()).any(dim, true), value);
   }
+  // What the mask spares is only passed on, so `self` may be unwritten.
   launch_functor<struct Where>(out.scalar_type(),
-                               {writes(out), reads(mask), reads(value), reads(self)});
+                               {writes(out), reads(mask), reads(value), copies(self)});
 }
 
 // Two passes, because a narrow integer must wrap before it is clamped.
