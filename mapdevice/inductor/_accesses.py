@@ -27,7 +27,7 @@ class Accesses:
         }
         # For each buffer. None stands for a use under a mask, which may never happen.
         self._uses: dict[str, list[Any]] = defaultdict(list)
-        for node in (part for node in nodes for part in node.get_nodes()):
+        for node in (part for fused in nodes for part in fused.get_nodes()):
             for use in node.read_writes.reads_and_writes():
                 name = node.scheduler.mutation_real_name.get(use.name, use.name)
                 # The scheduler adds others, which only keep a mutation in its place.

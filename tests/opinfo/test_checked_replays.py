@@ -69,8 +69,9 @@ def test_an_op_is_silent_and_replays(op, request):
                 with mapdev.graph(graph := mapdev.CUDAGraph(), stream=stream):
                     actual = with_gradients(op, sample)
             except RuntimeError as error:
-                assert "not pinned" in str(error) or waits(op, sample)
-                continue
+                if "not pinned" in str(error) or waits(op, sample):
+                    continue
+                raise
             torch.manual_seed(0)
             graph.replay()
             torch.testing.assert_close(actual, expected, equal_nan=True)

@@ -182,11 +182,20 @@ class LoopsOfReducer final : public ReduceLoops<T> {
     const auto at = [&](int64_t i) { return lift(V::load(row + i), lane + (first + i)); };
     const State none = reducer_.identity();
     State a = none, b = none;
-    // Each state takes one half, since two streams come from memory faster than one.
+    const auto add_two = [&](State& state, int64_t i) {
+      state = reducer_.merge(state, reducer_.merge(at(i), at(i + kLanes)));
+    };
     const int64_t half = length / (4 * kLanes) * 2 * kLanes;
-    for (int64_t i = 0; i < half; i += 2 * kLanes) {
-      a = reducer_.merge(a, reducer_.merge(at(i), at(i + kLanes)));
-      b = reducer_.merge(b, reducer_.merge(at(half + i), at(half + i + kLanes)));
+    // From memory, one stream that is fetched a page ahead is the fastest on Zen 4, where a
+    // register is a cache line. On Zen 3, two streams are faster than one.
+    if constexpr (sizeof(V) == 64) {
+      for (int64_t i = 0; i < 2 * half; i += 4 * kLanes) {
+#pragma GCC unroll 4
+        for (int j = 0; j < 4; ++j) __builtin_prefetch(row + i + (64 + j) * kLanes, 0, 2);
+        add_two(a, i), add_two(b, i + 2 * kLanes);
+      }
+    } else {
+      for (int64_t i = 0; i < half; i += 2 * kLanes) add_two(a, i), add_two(b, half + i);
     }
     int64_t i = 2 * half;
     for (; i + kLanes <= length; i += kLanes) a = reducer_.merge(a, at(i));
