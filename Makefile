@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-CXX_FILES = $(shell find csrc tests benchmarks -name '*.cpp' -o -name '*.h')
+CXX_FILES = $(shell find csrc tests benchmarks examples -name '*.cpp' -o -name '*.h')
 
 .PHONY: demo build test test-full bench docs lint format wheel clean
 

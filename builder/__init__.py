@@ -44,8 +44,8 @@ def build(package: Path) -> list[Path]:
         package / ("" if path.name.startswith("_C.") else "lib") / path.name: ROOT / path
         for path in libraries + data
     }
-    # torch.compile builds its kernels against these.
-    headers = _with_includes("fused/prelude.h")
+    # torch.compile and outside extensions build their kernels against these.
+    headers = _with_includes("fused/prelude.h") | _with_includes("mapdev/extension.h")
     files |= {package / "lib" / "include" / name: ROOT / "csrc" / name for name in headers}
     _install(files, package)
     return list(files)

@@ -18,7 +18,7 @@ def generate(root: Path) -> dict[str, str]:
     return {
         **registrations.render(ops),
         **kernel_table.render(ops, sources),
-        "ops.json": manifest.render(ops),
+        "ops.json": manifest.render(ops, sources),
     }
 
 

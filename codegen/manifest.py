@@ -4,14 +4,23 @@ import json
 
 from codegen.op_list import DENSE, LAYOUTS
 from codegen.plan import Op
+from codegen.sources import Sources
 
 
-def render(ops: list[Op]) -> str:
+def render(ops: list[Op], sources: Sources) -> str:
     layouts = {
         name: {f"aten::{op.name}": _record(op) for op in ops if op.entry.layout is layout}
         for name, layout in LAYOUTS.items()
     }
     manifest = {"version": 1, "ops": layouts.pop(DENSE.name), "layouts": layouts}
+    # For the tour, which says where things are written.
+    files = sources.functors | sources.kernels
+    manifest["sources"] = {name: f"csrc/{path.as_posix()}" for name, path in files.items()}
+    manifest["lines"] = {
+        f"aten::{op.name}": int(op.entry.op.place.rpartition(":")[2])
+        for op in ops
+        if op.entry.layout is DENSE
+    }
     return json.dumps(manifest, indent=1, sort_keys=True) + "\n"
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _FUNCTOR = re.compile(r"^struct (\w+)\b", re.MULTILINE)
-_KERNEL = re.compile(r"^void run\(const (\w+)&", re.MULTILINE)
+_KERNEL = re.compile(r"^void run\(const (\w+)&[^;{]*\{", re.MULTILINE)
 _FUNCTION = re.compile(r"^(?!static |using )(?:[\w:].*?[ &])?([a-z_]\w*)\(", re.MULTILINE)
 _PRIVATE = re.compile(r"^namespace \{$.*?^\}  // namespace$", re.MULTILINE | re.DOTALL)
 

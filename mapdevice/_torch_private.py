@@ -3,6 +3,7 @@
 import enum
 import functools
 import importlib
+import re
 import warnings
 from collections.abc import Callable
 from types import ModuleType
@@ -16,6 +17,18 @@ from mapdevice._imports import after_import
 
 # Nested arguments as a list, and back. There is no public way.
 __all__ = ["tree_flatten", "tree_unflatten"]
+
+
+def aten_overloads() -> list[str]:
+    """Only the dispatcher knows them all."""
+    return [op for op in torch._C._dispatch_get_all_op_names() if op.startswith("aten::")]
+
+
+@functools.cache
+def dispatch_table(op: str) -> dict[str, str]:
+    """What each dispatch key does for an op: "fallthrough", or the kind of its kernel."""
+    rows = re.findall(r"^(\w+): (fallthrough)?.*\[(.+)\]$", torch._C._dispatch_dump_table(op), re.M)
+    return {key: fallthrough or kind for key, fallthrough, kind in rows}
 
 
 def has_hooks(module: torch.nn.Module) -> bool:

@@ -8,5 +8,6 @@ namespace mapdev {
 void bind_compiled(pybind11::module_& module);
 void bind_hazards(pybind11::module_& module);
 void bind_memory(pybind11::module_& module);
+void bind_tracing(pybind11::module_& module);
 
 }  // namespace mapdev

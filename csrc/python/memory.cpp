@@ -2,10 +2,10 @@
 #include <ATen/core/CachingHostAllocator.h>
 #include <pybind11/stl.h>
 #include <torch/csrc/DynamicTypes.h>
-#include <torch/csrc/profiler/combined_traceback.h>
 
 #include "driver/driver.h"
 #include "python/bindings.h"
+#include "python/stacks.h"
 #include "runtime/allocator.h"
 #include "runtime/device.h"
 #include "runtime/register.h"
@@ -81,16 +81,9 @@ class Snapshot {
     for (const auto& [traceback, list] : frames_) {
       tracebacks.push_back(torch::getCapturedTracebackFromContext(traceback));
     }
-    const torch::SymbolizedTracebacks symbols = torch::symbolize(tracebacks);
-    std::vector<py::dict> frames;
-    for (const auto& frame : symbols.all_frames) {
-      frames.emplace_back("filename"_a = frame.filename, "line"_a = frame.lineno,
-                          "name"_a = frame.funcname);
-    }
-    auto indices = symbols.tracebacks.begin();
-    for (auto& [traceback, list] : frames_) {
-      for (const uint64_t index : *indices++) list.append(frames[index]);
-    }
+    const std::vector<py::list> stacks = stacks_of(tracebacks);
+    auto stack = stacks.begin();
+    for (auto& [traceback, list] : frames_) list += *stack++;
   }
 
   std::map<runtime::Traceback, py::list> frames_;

@@ -116,6 +116,7 @@ PYBIND11_MODULE(_C, m) {
   bind_compiled(m);
   bind_hazards(m);
   bind_memory(m);
+  bind_tracing(m);
 }
 
 }  // namespace mapdev

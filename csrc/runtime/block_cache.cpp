@@ -252,10 +252,16 @@ void BlockCache::flush() {
   }
 }
 
+std::atomic<void (*)(const BlockChange&)> block_observer = nullptr;
+
 void BlockCache::report(const Block& block, int64_t change) {
-  c10::reportMemoryUsageToProfiler(
-      reinterpret_cast<void*>(block.address), change, total(stats_.allocated_bytes).current,
-      total(stats_.reserved_bytes).current, c10::Device(kDeviceType, device_));
+  const int64_t allocated = total(stats_.allocated_bytes).current;
+  const int64_t reserved = total(stats_.reserved_bytes).current;
+  c10::reportMemoryUsageToProfiler(reinterpret_cast<void*>(block.address), change, allocated,
+                                   reserved, c10::Device(kDeviceType, device_));
+  if (const auto observe = block_observer.load(std::memory_order_relaxed)) {
+    observe({device_, block.address, change, allocated, reserved});
+  }
 }
 
 void BlockCache::note(std::string_view action, const Block& block, size_t size,

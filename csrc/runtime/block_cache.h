@@ -23,6 +23,16 @@ namespace mapdev::runtime {
 // Device memory at the addresses that kernels use.
 driver::Range translate(driver::DevicePtr address, size_t bytes);
 
+// An allocation or, with negative bytes, a free, and the device's totals after it.
+struct BlockChange {
+  int device;
+  driver::DevicePtr address;
+  int64_t bytes, allocated, reserved;
+};
+
+// While set, it is told of each, under the cache's lock.
+extern std::atomic<void (*)(const BlockChange&)> block_observer;
+
 struct Block {
   PoolId pool;
   driver::Stream* stream;

@@ -1,32 +1,20 @@
 """The HTML report, in a real browser."""
 
-import os
-import shutil
-
 import pytest
-from playwright.sync_api import sync_playwright
+
+from browsing import chromium, opened
 
 
 @pytest.fixture(scope="module")
 def browser():
-    path = next(filter(None, map(shutil.which, ["chromium", "google-chrome", "chrome"])), None)
-    if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+    with chromium() as running:
+        yield running
 
 
 @pytest.fixture
 def page(browser, faulty_run):
-    """The page, which must raise no error and load nothing else."""
-    page, events = browser.new_page(), []
-    page.on("pageerror", lambda error: events.append(error))
-    page.on("request", lambda request: events.append(request.url))
-    address = (faulty_run.folder / "report.html").as_uri()
-    page.goto(address)
-    yield page
-    page.close()
-    assert events == [address]
+    with opened(browser, faulty_run.folder / "report.html") as page:
+        yield page
 
 
 def shown_ops(page):

@@ -48,6 +48,8 @@ def test_a_wheel_trains_outside_the_checkout(tmp_path):
     assert {"page.html", "expected_failures.yaml"} <= {name.split("/")[-1] for name in packaged}
     demo = [programs / "python", ROOT / "examples" / "train_gpt.py", "--steps", "2"]
     assert "loss" in run(*demo, cwd=tmp_path, MAPDEV_FALLBACK="error")
+    assert "1 launch" in run(programs / "mapdevice", "tour", "--html", "tour.html", cwd=tmp_path)
+    assert "mapdevice/lib/include/mapdev/extension.h" in packaged
     compiled = "print(torch.compile(lambda x: x + 1)(torch.ones(1, device='mapdev')).item())"
     program = [programs / "python", "-c", f"import torch, mapdevice; {compiled}"]
     assert run(*program, cwd=tmp_path, TORCHINDUCTOR_CACHE_DIR=str(tmp_path)) == "2.0\n"

@@ -11,7 +11,8 @@ MAY_INCLUDE = {
     "driver": {"abi"},
     "kernels": {"abi"},
     "fused": {"abi", "kernels"},
-    "runtime": {"abi", "driver", "kernels"},
+    "mapdev": {"abi"},
+    "runtime": {"abi", "driver", "kernels", "mapdev"},
     "ops": {"abi", "driver", "kernels", "runtime"},
     "python": {"abi", "driver", "runtime"},
 }
