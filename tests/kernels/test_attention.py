@@ -87,6 +87,14 @@ def test_a_nan_reaches_its_own_row_alone():
     check_against_cpu(attend, query, key, value)
 
 
+def test_a_nan_query_is_not_lost_among_few_keys():
+    query, key, value = (t.detach().to("mapdev") for t in inputs(5, 3))
+    query[0, 0, 2, 0] = torch.nan
+    lost = F.scaled_dot_product_attention(query, key, value).isnan().cpu()
+    assert lost[0, 0, 2].all()
+    assert lost.sum() == value.size(-1)
+
+
 def test_what_the_kernel_cannot_take_goes_to_the_formula():
     mask = sample(5, 6, dtype=torch.float64).requires_grad_()
     check_against_cpu(F.scaled_dot_product_attention, *inputs(5, 6), mask)

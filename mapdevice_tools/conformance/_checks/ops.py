@@ -77,7 +77,8 @@ class OpChecks:
 
     def _non_finite(self, trial: Comparison) -> Iterator[Trial]:
         if quirks.takes_nan(self.op):
-            yield from self._poison(trial, "nan", [math.nan])
+            function = quirks.keeping_nan(self.op, trial.function)
+            yield from self._poison(replace(trial, function=function), "nan", [math.nan])
         if quirks.takes_infinity(self.op, trial.kwargs):
             cancels = quirks.cancels_infinities(self.op)
             trial = replace(trial, closeness=replace(trial.closeness, nan_may_be_infinite=cancels))

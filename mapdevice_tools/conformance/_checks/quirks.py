@@ -1,10 +1,13 @@
 """What an op leaves open, so that no device is blamed for a choice that it is free to make."""
 
+import contextlib
 import re
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from mapdevice_tools.conformance._checks._torch_private import (
     BinaryUfuncInfo,
@@ -86,6 +89,21 @@ def _is_causal(op: OpInfo, kwargs: dict[str, Any]) -> bool:
 def masks_with_zeros(op: OpInfo, kwargs: dict[str, Any]) -> bool:
     """Whether the other inputs may be multiplied by zero, or skipped, so must stay finite."""
     return op.name.startswith("nn.functional.conv") or _is_causal(op, kwargs)
+
+
+def keeping_nan(op: OpInfo, function: Callable[..., Any]) -> Callable[..., Any]:
+    """The CPU's fused attention gives zero for a NaN query if the keys do not fill a register.
+
+    Its plain formula does not depend on the processor, so that is the reference.
+    """
+    if not op.name.endswith("scaled_dot_product_attention"):
+        return function
+
+    def attend(query: Tensor, *args: Any, **kwargs: Any) -> Any:
+        with sdpa_kernel(SDPBackend.MATH) if query.is_cpu else contextlib.nullcontext():
+            return function(query, *args, **kwargs)
+
+    return attend
 
 
 def takes_infinity(op: OpInfo, kwargs: dict[str, Any]) -> bool:
