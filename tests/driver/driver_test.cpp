@@ -440,13 +440,13 @@ TEST(footprints_and_byte_sets_agree_with_lists_of_bytes) {
 
     checker::ByteSet set({memory, std::end(memory)});
     set.assign(a, true);
-    CHECK(set.any(b, true) == shared && set.any(b, false) == !only_in_b.empty());
+    CHECK(set.has_any(b) == shared && set.has_all(b) == only_in_b.empty());
     set.for_each_gap(b, [&](Range gap) {
       while (gap.begin < gap.end) gaps.insert(gap.begin++);
     });
     CHECK(gaps == only_in_b);
     set.assign(b, false);
-    CHECK(!set.any(b, true) && set.any(a, true) == !std::ranges::includes(in_b, in_a));
+    CHECK(!set.has_any(b) && set.has_any(a) == !std::ranges::includes(in_b, in_a));
   }
   CHECK(overlaps > 100 && overlaps < 900);
 }
