@@ -1,6 +1,7 @@
 """The other kernel builds, and the package as pip installs it."""
 
 import os
+import random
 import subprocess
 import sys
 import zipfile
@@ -22,8 +23,11 @@ def run(*command, cwd=ROOT, **environment):
 
 
 @pytest.mark.parametrize("isa", OTHER_ISAS)
-def test_the_kernel_tests_pass_with_another_instruction_set(isa):
-    tests = ["tests/kernels", "tests/runtime/test_copies.py"]
+def test_the_kernel_tests_pass_with_another_instruction_set(isa, request):
+    """A seeded quarter of the files or, with --full, all of them."""
+    tests = [*sorted(ROOT.glob("tests/kernels/test_*.py")), ROOT / "tests/runtime/test_copies.py"]
+    if not request.config.getoption("--full"):
+        tests = random.Random(0).sample(tests, len(tests) // 4)
     assert " passed" in run(sys.executable, "-m", "pytest", "-q", *tests, MAPDEV_ISA=isa)
 
 
