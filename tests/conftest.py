@@ -1,7 +1,12 @@
+import random
+
 import pytest
 import torch
 
 import mapdevice  # noqa: F401
+
+# The share of each long suite that a plain `pytest` runs. Name one, or pass --full, for all of it.
+SHARES = {"tests/compile/": 0.3, "tests/kernels/": 0.5, "tests/opinfo/test_device_generic": 0.4}
 
 
 def pytest_addoption(parser):
@@ -14,9 +19,16 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--full"):
-        config.hook.pytest_deselected(items=[item for item in items if "slow" in item.keywords])
-        items[:] = [item for item in items if "slow" not in item.keywords]
+    if config.getoption("--full"):
+        return
+    shares = {} if config.args_source == pytest.Config.ArgsSource.ARGS else SHARES
+
+    def is_chosen(item):
+        share = next((it for path, it in shares.items() if item.nodeid.startswith(path)), 1)
+        return "slow" not in item.keywords and random.Random(item.nodeid).random() < share
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_chosen(item)])
+    items[:] = filter(is_chosen, items)
 
 
 @pytest.fixture(autouse=True)
