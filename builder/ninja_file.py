@@ -1,6 +1,6 @@
 """Describes the build to ninja. There are three kinds of library:
 
-libmapdev.so                the driver, the runtime and the ops
+libmapdev.so                the driver, the runtime, the ops and the collectives
 libmapdev_kernels_<isa>.so  the kernels, once for each instruction set
 _C.<python>.so              the Python bindings
 """
@@ -74,6 +74,9 @@ def render_ninja_file(
         path for path in made("ops/") + written("ops/*/*.cpp") if path not in on_every_launch
     ]
     objects += graph.compile("host", graph.bundle(sources), f"{host} -O1", aten)
+    objects += graph.compile(
+        "host", graph.bundle(written("distributed/*.cpp")), f"{host} -O1", aten
+    )
     strict = f"{torch} -pthread -ldl -Wl,--no-undefined"
     core = graph.link("libmapdev.so", objects, f"{strict} -Wl,-soname,libmapdev.so")
 

@@ -13,12 +13,18 @@
 namespace mapdev::driver {
 
 // PyTorch never destroys a stream, so each device has a fixed set: the default stream, a pool
-// for each of two priorities, and one that no user holds, on which compiled functions are captured.
+// for each of two priorities, and some that no user holds: one on which compiled functions are
+// captured, and those on which collectives run.
 inline constexpr int kStreamsPerPool = 32;
 inline constexpr int kCaptureStream = 1 + 2 * kStreamsPerPool;
-inline constexpr int kStreamsPerDevice = kCaptureStream + 1;
+inline constexpr int kFirstCommunicationStream = kCaptureStream + 1;
+inline constexpr int kCommunicationStreams = 128;
+inline constexpr int kStreamsPerDevice = kFirstCommunicationStream + kCommunicationStreams;
 constexpr bool is_high_priority(int index) {
   return index > kStreamsPerPool && index < kCaptureStream;
+}
+constexpr bool is_for_communication(int index) {
+  return index >= kFirstCommunicationStream && index < kStreamsPerDevice;
 }
 
 // Idempotent, and implied by the accessors below. Throws in a bad fork.

@@ -35,5 +35,8 @@ std::string library_path(const std::string& name);
 bool file_exists(const std::string& path);
 // The library stays loaded, since the queue may hold its kernels.
 void* load_symbol(const std::string& path, const char* symbol);
+// Makes a loaded library call `replacement` in place of a function that it takes from another.
+// Returns false if no library of that file name imports the symbol.
+bool redirect_import(std::string_view library, std::string_view symbol, void* replacement);
 
 }  // namespace mapdev::driver::os

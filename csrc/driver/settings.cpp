@@ -33,9 +33,17 @@ std::string read(const char* variable) {
   throw std::invalid_argument(variable + ("='" + value + "' is not valid: use " + expected));
 }
 
+// torchrun's ranks choose a device by their local rank, so each must have one.
+int default_devices() {
+  const std::string text = read("LOCAL_WORLD_SIZE");
+  int ranks = 0;
+  std::from_chars(text.data(), text.data() + text.size(), ranks);
+  return std::clamp(ranks, 2, kMaxDevices);
+}
+
 int read_devices() {
   const std::string text = read("MAPDEV_DEVICES");
-  if (text.empty()) return 2;
+  if (text.empty()) return default_devices();
   int count = 0;
   const char* end = text.data() + text.size();
   if (std::from_chars(text.data(), end, count).ptr != end || count < 1 || count > kMaxDevices) {

@@ -32,6 +32,7 @@ Stream::Stream(int device, int index) : device_(device), index_(index) {}
 std::string Stream::description() const {
   const std::string device = "mapdev:" + std::to_string(device_);
   if (index_ == 0) return "the default stream of " + device;
+  if (is_for_communication(index_)) return "a communication stream of " + device;
   if (index_ < kStreamsPerDevice) return "stream " + std::to_string(index_) + " of " + device;
   return "a graph's branch " + std::to_string(index_ - kStreamsPerDevice + 1) + " on " + device;
 }

@@ -5,7 +5,9 @@
 
 namespace mapdev {
 
+void bind_as_cuda(pybind11::module_& module);
 void bind_compiled(pybind11::module_& module);
+void bind_distributed(pybind11::module_& module);
 void bind_hazards(pybind11::module_& module);
 void bind_memory(pybind11::module_& module);
 void bind_tracing(pybind11::module_& module);

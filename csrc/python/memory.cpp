@@ -109,6 +109,7 @@ void bind_memory(py::module_& module) {
   module.def("set_memory_fraction",
              [](int64_t device, double fraction) { cache_of(device).set_fraction(fraction); });
   module.def("memory_fraction", [](int64_t device) { return cache_of(device).fraction(); });
+  module.def("lifetime_peak", [](int64_t device) { return cache_of(device).lifetime_peak(); });
 
   module.def("record_memory_history", [](bool keeps_events, int context, bool has_cpp_frames,
                                          size_t most_events,

@@ -81,6 +81,7 @@ PYBIND11_MODULE(_C, m) {
   m.def("exchange_device",
         [](int64_t device) { return runtime::exchange_device(resolve_device(device)); });
   m.def("synchronize", [](int64_t device) { runtime::synchronize_device(resolve_device(device)); });
+  m.def("synchronization_count", runtime::synchronization_count);
 
   m.def("current_stream",
         [](int64_t device) { return runtime::current_stream(resolve_device(device)).id(); });
@@ -113,7 +114,9 @@ PYBIND11_MODULE(_C, m) {
   m.def("fallback_counts", runtime::fallback_counts);
   m.def("reset_fallback_counts", runtime::reset_fallback_counts);
 
+  bind_as_cuda(m);
   bind_compiled(m);
+  bind_distributed(m);
   bind_hazards(m);
   bind_memory(m);
   bind_tracing(m);

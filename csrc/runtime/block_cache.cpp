@@ -337,8 +337,14 @@ std::vector<std::vector<Block>> BlockCache::segments() {
   return copies;
 }
 
+int64_t BlockCache::lifetime_peak() {
+  const std::lock_guard lock(mutex_);
+  return std::max(earlier_peak_, stats_.allocated_bytes[0].peak);
+}
+
 void BlockCache::reset_peak_stats() {
   const std::lock_guard lock(mutex_);
+  earlier_peak_ = std::max(earlier_peak_, stats_.allocated_bytes[0].peak);
   for_each_stat(stats_, &Stat::reset_peak);
 }
 

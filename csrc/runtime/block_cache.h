@@ -68,6 +68,8 @@ class BlockCache {
   void set_fraction(double fraction);
   double fraction();
   Stats stats();
+  // The most bytes that were ever allocated, whatever has been reset since.
+  int64_t lifetime_peak();
   void reset_peak_stats();
   void reset_accumulated_stats();
   // A copy of each segment's blocks, in order.
@@ -111,6 +113,7 @@ class BlockCache {
   std::vector<Retiring> retiring_;
   double fraction_ = 1;
   Stats stats_;
+  int64_t earlier_peak_ = 0;
   MemoryHistory history_;
 };
 

@@ -14,6 +14,7 @@ struct Current {
 };
 
 thread_local Current current;
+std::atomic<uint64_t> synchronizations = 0;
 
 c10::Stream make_stream(c10::DeviceIndex device, c10::StreamId id) {
   return c10::Stream(c10::Stream::UNSAFE, c10::Device(kDeviceType, device), id);
@@ -93,7 +94,10 @@ driver::Stream& current_queue() {
   return driver::stream(current.device, static_cast<int>(current.streams[current.device]));
 }
 
+uint64_t synchronization_count() { return synchronizations; }
+
 void synchronize(const driver::Point& point) {
+  ++synchronizations;
   raising_kernel_errors([&] { driver::synchronize({&point, 1}); });
 }
 
@@ -107,6 +111,7 @@ void synchronize_stream(driver::Stream& stream) {
 }
 
 void synchronize_device(c10::DeviceIndex device) {
+  ++synchronizations;
   std::vector<driver::Point> ends;
   for (driver::Stream* stream : driver::streams(resolve_device(device))) {
     ends.push_back(driver::end_of(*stream));

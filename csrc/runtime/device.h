@@ -35,6 +35,8 @@ void synchronize(const driver::Point& point);
 void synchronize_stream(driver::Stream& stream);
 void synchronize_device(c10::DeviceIndex device);
 bool query(const driver::Point& point);
+// How often the program has waited for a device, a stream or an event, openly or not.
+uint64_t synchronization_count();
 // Under MAPDEV_LAUNCH_BLOCKING. That wait is not the program's, so it hides no hazard.
 void finish_if_blocking(driver::Stream& stream);
 

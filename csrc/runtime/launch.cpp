@@ -93,6 +93,11 @@ void launch(const Kernel& kernel, std::span<const std::byte> args, Operands oper
   finish_if_blocking(queue);
 }
 
+void launch_without_blocking(const Kernel& kernel, std::span<const std::byte> args,
+                             Operands operands) {
+  driver::submit(current_queue(), make_launch(kernel, args, operands));
+}
+
 void run_after_stream(const Kernel& kernel, Operands operands) {
   synchronize_stream(current_queue());
   driver::execute_after(current_queue(), make_launch(kernel, {}, operands));

@@ -50,6 +50,9 @@ Operand reads(const std::optional<Tensor>& tensor) {
 // Queues the kernel on the current stream of the current device.
 void launch(const Kernel& kernel, std::span<const std::byte> args, Operands operands,
             bool is_random = false);
+// The same, except under MAPDEV_LAUNCH_BLOCKING: a send would wait for a receive not yet queued.
+void launch_without_blocking(const Kernel& kernel, std::span<const std::byte> args,
+                             Operands operands);
 // Waits for the current stream, then runs the kernel on this thread. That is for host memory which
 // nothing would keep alive if Ctrl-C ended a wait with the kernel still queued.
 void run_after_stream(const Kernel& kernel, Operands operands);

@@ -56,6 +56,7 @@ def set_device(device: Device) -> None:
     """Make `device` current for this thread. A negative index does nothing."""
     if not _is_negative(device):
         _C.exchange_device(device_index(device))
+        _C.initialize()  # As on CUDA. A DeviceMesh takes it for the sign that a device was chosen.
 
 
 class device:  # noqa: N801
@@ -94,6 +95,8 @@ def can_device_access_peer(device: Device, peer_device: Device) -> bool:
 @dataclass(frozen=True)
 class _DeviceProperties:
     name: str
+    major: int
+    minor: int
     total_memory: int
     multi_processor_count: int
     isa: str
@@ -106,13 +109,15 @@ def get_device_name(device: Device = None) -> str:
 
 
 def get_device_properties(device: Device = None) -> _DeviceProperties:
-    """Return `name`, `total_memory`, `multi_processor_count` (the threads) and `isa`."""
+    """Return `name`, `major`, `minor`, `total_memory`, `multi_processor_count` and `isa`.
+
+    The processors are the threads.
+    """
     index = device_index(device)
     init()
     _, total = torch.accelerator.get_memory_info(index)
-    return _DeviceProperties(
-        get_device_name(index), total, torch.get_num_threads(), _C.selected_isa()
-    )
+    name, (major, minor) = get_device_name(index), get_device_capability(index)
+    return _DeviceProperties(name, major, minor, total, torch.get_num_threads(), _C.selected_isa())
 
 
 def get_device_capability(device: Device = None) -> tuple[int, int]:

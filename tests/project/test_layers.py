@@ -14,7 +14,8 @@ MAY_INCLUDE = {
     "mapdev": {"abi"},
     "runtime": {"abi", "driver", "kernels", "mapdev"},
     "ops": {"abi", "driver", "kernels", "runtime"},
-    "python": {"abi", "driver", "runtime"},
+    "distributed": {"abi", "driver", "runtime"},
+    "python": {"abi", "driver", "runtime", "distributed"},
 }
 TORCH = ("ATen/", "c10/", "torch/")
 
@@ -59,7 +60,7 @@ def test_the_plugin_sees_only_the_kernels_argument_structs():
 
 
 def test_operating_system_calls_live_in_one_file():
-    system = re.compile(r"sys/|linux/|(unistd|pthread|dlfcn|signal|fcntl|sched)\.h")
+    system = re.compile(r"sys/|linux/|(link|unistd|pthread|dlfcn|signal|fcntl|sched)\.h")
     files = {file for file, header, _ in includes("") if system.match(header)}
     assert files == {"driver/os.cpp"}
 

@@ -1,5 +1,6 @@
 #include "driver/checker/reports.h"
 
+#include "driver/driver.h"
 #include "driver/settings.h"
 
 namespace mapdev::driver::checker {
@@ -19,6 +20,11 @@ std::string entry(const Touch& touch) {
 }  // namespace
 
 std::string report_race(const Touch& earlier, const Touch& later) {
+  if (is_for_communication(earlier.mark.stream->index())) {
+    return "Race: a collective's tensor is used while the collective may still be running.\n" +
+           entry(earlier) + entry(later) +
+           "Fix: call wait() on the collective's handle first, on the stream of the second op.";
+  }
   return "Race: two streams touch the same bytes, with no event between them.\n" + entry(earlier) +
          entry(later) +
          "Fix: before the second op, call second.wait_stream(first), or wait for an event that "

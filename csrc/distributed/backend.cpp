@@ -1,0 +1,149 @@
+#include "distributed/backend.h"
+
+#include <c10/util/ScopeExit.h>
+
+#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
+
+namespace mapdev::distributed {
+namespace {
+
+void check_same_dtype(const at::Tensor& a, const at::Tensor& b) {
+  TORCH_CHECK_TYPE(a.dtype() == b.dtype(), "Expected tensors of one dtype, but got ", a.dtype(),
+                   " and ", b.dtype());
+}
+
+}  // namespace
+
+Backend::Backend(c10::intrusive_ptr<c10d::Backend> gloo)
+    : c10d::Backend(gloo->getRank(), gloo->getSize()),
+      transport_(Transport::open(gloo)),
+      options_(gloo->getBackendOptions()) {}
+
+c10::intrusive_ptr<c10d::Backend> Backend::split(const c10::intrusive_ptr<c10d::Store>& store,
+                                                 const std::vector<int>& ranks,
+                                                 const c10::intrusive_ptr<Options>& options) {
+  // The group's Gloo for CPU tensors is given the same store.
+  const auto own_store = c10::make_intrusive<c10d::PrefixStore>("mapccl/", store);
+  auto gloo = transport_.gloo()->split(own_store, ranks, options);
+  return gloo ? c10::make_intrusive<Backend>(std::move(gloo)) : nullptr;
+}
+
+void Backend::shutdown() {
+  transport_.finish();
+  transport_.close();
+}
+
+Backend::Handle Backend::collective(const CallType& type, c10::Device device,
+                                    std::chrono::milliseconds timeout, Body body) {
+  Call call(type, transport_, {this, Lane::Use::Collectives}, device,
+            timeout == c10d::kUnsetTimeout ? options_->timeout : timeout);
+  std::unique_lock lock(mutex_);
+  const driver::Point last = last_collective_;
+  lock.unlock();
+  // They must reach Gloo in order, even if this one is on another device.
+  driver::wait_for(runtime::current_queue(), last);
+  ++collectives_;
+
+  const auto note = c10::make_scope_exit([&] {  // A call that throws may have queued steps too.
+    const driver::Point end = driver::end_of(runtime::current_queue());
+    lock.lock();
+    last_collective_ = end;
+  });
+  return noted(call.finish(body(call)));
+}
+
+Backend::Handle Backend::message(const CallType& type, const Lane& lane, c10::Device device,
+                                 Body body) {
+  TORCH_CHECK_VALUE(checked_rank(lane.peer) != rank_, "mapccl cannot pass a message from rank ",
+                    rank_, " to itself");
+  TORCH_CHECK_VALUE(lane.tag >= 0 && lane.tag <= Transport::kMaxTag, "A tag must be from 0 to ",
+                    Transport::kMaxTag, ", but got ", lane.tag);
+  Call call(type, transport_, lane, device, options_->timeout);
+  return noted(call.finish(body(call)));
+}
+
+Backend::Handle Backend::noted(c10::intrusive_ptr<Work> work) {
+  const std::lock_guard lock(mutex_);
+  if (coalesced_) coalesced_->push_back(work);
+  return work;
+}
+
+// Calls cannot block each other, so a batch of them needs only one handle for all.
+void Backend::startCoalescing() {
+  const std::lock_guard lock(mutex_);
+  coalesced_.emplace();
+}
+
+Backend::Handle Backend::endCoalescing() {
+  std::unique_lock lock(mutex_);
+  const auto works = std::exchange(coalesced_, std::nullopt);
+  lock.unlock();
+  TORCH_CHECK(works, "Coalescing was ended without having been started");
+
+  const c10::DeviceIndex index =
+      works->empty() ? runtime::current_device() : works->front()->device().index();
+  const c10::Stream joins = stream_of({this, Lane::Use::Joins}, index);
+  const c10::StreamGuard on_lane(joins);
+  Tensors results;
+  for (const auto& work : *works) {
+    driver::wait_for(runtime::current_queue(), work->end());
+    std::ranges::copy(work->result(), std::back_inserter(results));
+  }
+  return c10::make_intrusive<Work>(rank_, c10d::OpType::COALESCED, joins.device(), results);
+}
+
+int Backend::checked_rank(int64_t rank) const {
+  TORCH_CHECK_VALUE(rank >= 0 && rank < size_, "There is no rank ", rank, " in a group of ", size_);
+  return static_cast<int>(rank);
+}
+
+const Backend::Tensors& Backend::checked_list(const Lists& lists, const at::Tensor& own) const {
+  TORCH_CHECK_VALUE(lists.size() == 1 && std::ssize(lists[0]) == size_,
+                    "Expected a list with a tensor for each of the ", size_, " ranks, but got ",
+                    lists.empty() ? 0 : lists[0].size());
+  const Tensors& list = lists[0];
+  device_of({own, list});
+  for (const at::Tensor& tensor : list) check_same_dtype(own, tensor);
+  TORCH_CHECK_VALUE(list[rank_].numel() == own.numel(), "Rank ", rank_, "'s tensor has the size ",
+                    own.sizes(), ", but its place in the list has the size ", list[rank_].sizes());
+  return list;
+}
+
+void Backend::check_wholes(const Tensors& wholes, const Tensors& parts) const {
+  TORCH_CHECK_VALUE(wholes.size() == parts.size(), "Expected as many outputs as inputs");
+  for (size_t i = 0; i < wholes.size(); ++i) {
+    const at::Tensor &whole = wholes[i], &part = parts[i];
+    check_same_dtype(whole, part);
+    TORCH_CHECK_VALUE(whole.numel() == size_ * part.numel(), "A tensor of size ", whole.sizes(),
+                      " does not hold one of size ", part.sizes(), " for each of ", size_,
+                      " ranks");
+  }
+}
+
+Backend::Tensors Backend::parts_of(const at::Tensor& whole) const {
+  return whole.view({size_, whole.numel() / size_}).unbind();
+}
+
+const at::Tensor& only(at::TensorList tensors) {
+  TORCH_CHECK_VALUE(tensors.size() == 1, "Expected one tensor, but got ", tensors.size());
+  return tensors[0];
+}
+
+c10::Device device_of(std::initializer_list<at::TensorList> lists) {
+  std::optional<c10::Device> device;
+  for (const at::TensorList tensors : lists) {
+    for (const at::Tensor& tensor : tensors) {
+      TORCH_CHECK_VALUE(
+          tensor.is_privateuseone() && tensor.layout() == at::kStrided && !tensor.is_nested(),
+          "mapccl takes dense mapdev tensors, but got ", tensor.toString());
+      TORCH_CHECK_VALUE(tensor.device() == device.value_or(tensor.device()),
+                        "Expected all tensors to be on the same device, but found ", *device,
+                        " and ", tensor.device());
+      device = tensor.device();
+    }
+  }
+  TORCH_CHECK_VALUE(device, "Expected at least one tensor");
+  return *device;
+}
+
+}  // namespace mapdev::distributed

@@ -1,0 +1,68 @@
+// A group's connections, and the steps that a stream's worker takes on them. Its NCCL counterpart
+// is ncclComm_t. The wire is PyTorch's Gloo, which reads and writes device memory where it lies.
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <torch/csrc/distributed/c10d/Backend.hpp>
+
+#include "abi/launch.h"
+#include "distributed/intent.h"
+#include "driver/stream.h"
+
+namespace mapdev::distributed {
+
+class Transport;
+
+// The arguments of a launch that communicates. Its operands are contiguous.
+struct Step {
+  // Operands:
+  enum class Kind {
+    Agree,      // None. If it fails, the collective's other steps do nothing.
+    AllReduce,  // One, in place.
+    Broadcast,  // One, in place.
+    Exchange,   // What goes to each rank, then what comes from each. Any may be absent.
+    Send,       // One.
+    Receive,    // One.
+  } kind;
+  int peer = 0;  // Or the root.
+  int tag = 0;
+  c10d::ReduceOp::RedOpType reduction = c10d::ReduceOp::SUM;
+  Intent intent = {};
+  Transport* transport = nullptr;
+  std::chrono::milliseconds timeout = {};
+};
+
+// Never destroyed, so a queued step cannot dangle. Closing it frees all but the shell.
+class Transport {
+ public:
+  static constexpr int kMaxTag = (1 << 30) - 2;
+
+  static Transport& open(c10::intrusive_ptr<c10d::Backend> gloo);
+  // The body of every kernel that takes a Step.
+  static void run(const Launch& launch);
+
+  // Throws if the transport is closed.
+  c10::intrusive_ptr<c10d::Backend> gloo();
+  void note_queued(driver::Mark mark);
+  // Waits for the queued steps, so that no peer is left without our part.
+  void finish();
+  // Steps that have not begun will fail.
+  void close();
+  static void close_all(bool finishes);
+
+ private:
+  explicit Transport(c10::intrusive_ptr<c10d::Backend> gloo) : gloo_(std::move(gloo)) {}
+  void take(const Step& step, Operands operands);
+  // Calls `use` with Gloo, and remembers if that fails.
+  template <class Use>
+  std::invoke_result_t<Use, c10d::Backend&> attempt(Use use);
+
+  std::mutex mutex_;
+  c10::intrusive_ptr<c10d::Backend> gloo_;
+  std::string failure_;  // After one, the ranks are out of step for good.
+  std::map<const driver::Stream*, driver::Mark> last_queued_;
+  bool is_agreed_ = false;  // Of the collective that is running. There is one at a time.
+};
+
+}  // namespace mapdev::distributed

@@ -1,0 +1,37 @@
+"""Makes mapccl the torch.distributed backend for mapdev tensors. csrc/distributed/ implements it.
+
+Nothing here is public.
+"""
+
+import atexit
+import sys
+from typing import Any
+
+import torch.distributed as dist
+
+from mapdevice import _C
+from mapdevice.distributed import _cores, _torch_private
+
+__all__: list[str] = []
+
+
+def register() -> None:
+    dist.Backend.register_backend("mapccl", _create, extended_api=True, devices=["mapdev"])
+    _torch_private.apply_patches()
+    atexit.register(_close_groups)
+
+
+def _create(group: Any, _options: Any) -> _C.Mapccl:
+    rank, size, members = group.group_rank, group.group_size, group.global_ranks_in_group
+    # It connects the ranks now, so one that never joins is an error within the timeout.
+    gloo = dist.ProcessGroupGloo(group.store, rank, size, timeout=group.timeout)
+    gloo.options.global_ranks_in_group = members
+    gloo.options.group_name = group.group_id
+    if not members:  # The default group.
+        _cores.share(group.store, rank, size)
+    return _C.Mapccl(gloo)
+
+
+def _close_groups() -> None:
+    """Finish what is queued, which the peers need. But after an exception, they may never come."""
+    _C.close_process_groups(not hasattr(sys, "last_value"))
