@@ -24,8 +24,7 @@ def _transformers() -> Any:
 
 
 def pretrained(kind: str, name: str, **options: Any) -> Any:
-    # Its downloadable kernels are for other devices, and looking for them refuses ours.
-    return getattr(_transformers(), kind).from_pretrained(name, use_kernels=False, **options)
+    return getattr(_transformers(), kind).from_pretrained(name, **options)
 
 
 class _FirstOutput(nn.Module):
