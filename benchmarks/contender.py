@@ -1,4 +1,4 @@
-"""One side of a comparison, in a process of its own.
+"""One side of a comparison, in a process of its own, or one for each rank.
 
 Only so can the CPU backend be timed as installed: without mapdevice, and with malloc untouched.
 """
@@ -8,6 +8,7 @@ import gc
 import importlib
 import multiprocessing
 import os
+import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -15,6 +16,7 @@ from typing import Any, TypeVar
 
 import numpy
 import torch
+import torch.distributed as dist
 
 from benchmarks.suites import SUITES
 from benchmarks.workloads import Side, Sizes
@@ -25,13 +27,22 @@ T = TypeVar("T")
 class Contender:
     def __init__(self, side: Side) -> None:
         spawn = multiprocessing.get_context("spawn")
-        self._process = ProcessPoolExecutor(1, spawn, initializer=_start, initargs=(side,))
+        self._folder = tempfile.TemporaryDirectory()
+        self._processes = [
+            ProcessPoolExecutor(1, spawn, _start, (side, rank, self._folder.name))
+            for rank in range(side.ranks)
+        ]
 
     def call(self, function: Callable[..., T], *arguments: Any) -> T:
-        return self._process.submit(function, *arguments).result()
+        """Every rank makes the call, and the first one's result is returned."""
+        calls = [process.submit(function, *arguments) for process in self._processes]
+        first, *_ = (call.result() for call in calls)
+        return first
 
     def close(self) -> None:
-        self._process.shutdown(cancel_futures=True)
+        for process in self._processes:
+            process.shutdown(cancel_futures=True)
+        self._folder.cleanup()
 
 
 # The rest runs in the contender's process.
@@ -40,7 +51,7 @@ _side: Side
 _repeat: Callable[[], Any] | None = None
 
 
-def _start(side: Side) -> None:
+def _start(side: Side, rank: int, folder: str) -> None:
     global _side
     _side = side
     if side.device == "mapdev":
@@ -48,6 +59,9 @@ def _start(side: Side) -> None:
         importlib.import_module("mapdevice")
     if side.threads:
         torch.set_num_threads(side.threads)
+    if side.ranks > 1:
+        torch.set_num_threads(max(1, torch.get_num_threads() // side.ranks))
+        dist.init_process_group(None, f"file://{folder}/store", world_size=side.ranks, rank=rank)
     if side.keeps_memory:
         trim_threshold, mmap_max = -1, -4  # From glibc's malloc.h.
         ctypes.CDLL(None).mallopt(mmap_max, 0)
@@ -70,6 +84,8 @@ def prepare(key: str, index: int, seed: int | None) -> numpy.ndarray:
 def take_turn(count: int) -> float:
     """The seconds for one of `count` repetitions."""
     assert _repeat is not None
+    if _side.ranks > 1:
+        dist.barrier()
     start = time.perf_counter()
     for _ in range(count):
         _repeat()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
-from benchmarks.workloads import Side, Sizes, Workload, graphs, kernels, models, products
+from benchmarks.workloads import Side, Sizes, Workload, graphs, kernels, models, products, ranks
 
 MAPDEV = Side("mapdev", "mapdev")
 CPU = Side("CPU")
@@ -13,6 +13,8 @@ CPU_KEEPING = Side("CPU, memory kept", keeps_memory=True)
 OPENBLAS = Side("OpenBLAS", uses_numpy=True)
 MAPDEV_COMPILED = Side("mapdev, compiled", "mapdev", compiles=True)
 CPU_COMPILED = Side("CPU, compiled", compiles=True)
+MAPCCL = Side("mapdev, mapccl", "mapdev", ranks=2)
+GLOO = Side("CPU, Gloo", ranks=2)
 
 
 @dataclass(frozen=True)
@@ -97,4 +99,6 @@ SUITES = [
         (Side("one thread", "mapdev", threads=1),),
         (1.8, 1.8),
     ),
+    Suite("collectives", "Collectives, two ranks", ranks.collectives, MAPCCL, (GLOO,), (0.9, 0.9)),
+    Suite("ddp", "DDP, two ranks", ranks.training, MAPCCL, (GLOO,), (1.0, 1.0)),
 ]

@@ -18,6 +18,8 @@ class Side:
     keeps_memory: bool = False
     uses_numpy: bool = False
     threads: int | None = None
+    # More than one make a process group, and share the threads.
+    ranks: int = 1
 
 
 @dataclass(frozen=True)

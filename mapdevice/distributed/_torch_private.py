@@ -3,11 +3,16 @@
 import functools
 from typing import Any
 
+import torch
 from torch.distributed import Backend, BackendConfig, ProcessGroup, distributed_c10d
+
+from mapdevice._imports import after_import
 
 
 def apply_patches() -> None:
     _patch_default_backends()
+    _patch_gloo_options()
+    after_import("torch.distributed.pipelining.stage", _patch_pipeline_shapes)
 
 
 def _patch_default_backends() -> None:
@@ -32,3 +37,33 @@ def _patch_default_backends() -> None:
         return group, store
 
     distributed_c10d._new_process_group_helper = new_group  # type: ignore[assignment]
+
+
+def _patch_gloo_options() -> None:
+    """split_group copies the accelerator's options. Ours are Gloo's, which cannot be copied."""
+    cls = torch.distributed.ProcessGroupGloo._Options
+
+    def copy(options: Any, _memo: object) -> Any:
+        twin = cls()
+        for name in ("_devices", "_threads", "_timeout", "global_ranks_in_group", "group_name"):
+            setattr(twin, name, getattr(options, name))
+        return twin
+
+    cls.__deepcopy__ = copy  # type: ignore[attr-defined]
+
+
+def _patch_pipeline_shapes() -> None:
+    """A stage finds its shapes by a run on unwritten tensors, which the checker would report.
+
+    The stages' module has taken the original by now, so their buffers are still left unwritten.
+    """
+    from torch.distributed.pipelining import _utils
+
+    original = _utils._make_tensor_from_meta
+
+    @functools.wraps(original)
+    def make_tensor(meta: Any, device: torch.device | str) -> torch.Tensor:
+        tensor = original(meta, device)
+        return tensor.zero_() if tensor.device.type == "mapdev" else tensor
+
+    _utils._make_tensor_from_meta = make_tensor

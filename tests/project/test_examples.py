@@ -1,4 +1,4 @@
-"""The examples that are built outside the package. Others test the demo and the hazards."""
+"""The examples that are built outside the package. The others have tests elsewhere."""
 
 import json
 import re
@@ -18,7 +18,7 @@ def build_folder(tmp_path_factory):
 
 def test_every_example_is_run():
     names = {path.name for path in ROOT.glob("examples/[a-z]*")}
-    assert names == {"custom_op", "hazards", "minimal_backend", "train_gpt.py"}
+    assert names == {"custom_op", "distributed", "hazards", "minimal_backend", "train_gpt.py"}
 
 
 def test_the_minimal_backend_trains_as_the_cpu_does_and_conforms(tmp_path):
