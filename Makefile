@@ -15,10 +15,10 @@ build: $(VENV)/.requirements-dev
 	@test $(BIN)/mapdevice -nt pyproject.toml || \
 		$(BIN)/python -m pip install --quiet --no-build-isolation --no-deps --editable .
 
-test: build
+test: build $(VENV)/.requirements-libraries
 	$(BIN)/python -m pytest
 
-test-full: build
+test-full: build $(VENV)/.requirements-libraries
 	$(BIN)/python -m pytest --full
 
 bench: build
@@ -44,6 +44,9 @@ wheel: $(VENV)/.requirements-dev
 
 clean:
 	rm -rf build dist mapdevice.egg-info mapdevice/lib mapdevice/_C.*.so
+
+# They depend on torch, and would bring another version if ours were not there first.
+$(VENV)/.requirements-libraries: $(VENV)/.requirements-dev
 
 $(VENV)/.requirements-%: requirements-%.txt | $(BIN)/pip
 	$(BIN)/python -m pip install --requirement $<

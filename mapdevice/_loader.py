@@ -1,6 +1,8 @@
 """Plugs the device into PyTorch, after checking that this process can take it."""
 
+import atexit
 import json
+import os
 import sys
 import threading
 import warnings
@@ -25,7 +27,7 @@ def register() -> None:
     _check_slot_is_free()
     displaced = _other_accelerator()
 
-    from mapdevice import _C, _sharing, _torch_private, device
+    from mapdevice import _C, _sharing, _torch_private, device, integrations
 
     _C.register_device(threading.main_thread().ident or 0)
     torch.utils.rename_privateuse1_backend(NAME)
@@ -34,6 +36,12 @@ def register() -> None:
     _torch_private.apply_patches(device)
     _sharing.register_reducer()
     _torch_private.register_with_compiler_when_loaded()
+    if torch.distributed.is_available():
+        from mapdevice import distributed
+
+        distributed.register()
+    _apply_run_options()
+    integrations.register()
 
     if displaced:
         warnings.warn(
@@ -42,6 +50,18 @@ def register() -> None:
             f"import mapdevice in a program that should use {displaced}.",
             stacklevel=3,
         )
+
+
+def _apply_run_options() -> None:
+    """`mapdevice run` and the pytest plugin set these variables, which are not public."""
+    if os.environ.get("_MAPDEV_AS_CUDA"):
+        from mapdevice import as_cuda
+
+        as_cuda.enable()
+    if first_process := os.environ.get("_MAPDEV_SUMMARY"):
+        from mapdevice import _summary
+
+        atexit.register(_summary.print_at_exit, first_process)
 
 
 def _check_build() -> None:

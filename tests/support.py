@@ -10,6 +10,7 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 ROOT = Path(__file__).resolve().parent.parent
+MAPDEVICE = Path(sys.executable).with_name("mapdevice")
 FLOATS = [torch.float32, torch.float64, torch.bfloat16, torch.float16]
 INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
 COMPLEX = [torch.complex64, torch.complex128]
@@ -68,13 +69,16 @@ def keep_busy(device="mapdev"):
         torch.mm(a, a, out=out)
 
 
-def run_python(code, *, prelude="import torch, mapdevice", check=True, timeout=120, **environment):
-    """Run `code` in a new interpreter, whose MAPDEV_* variables are only those given."""
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith("MAPDEV_")}
+def user_environment(**variables):
+    """This process's environment, whose MAPDEV_* variables are only those given."""
+    return {k: v for k, v in os.environ.items() if not k.startswith("MAPDEV_")} | variables
+
+
+def run_program(*command, check=True, timeout=120, cwd=ROOT, **environment):
     result = subprocess.run(
-        [sys.executable, "-c", f"{prelude}\n{textwrap.dedent(code)}"],
-        env=inherited | environment,
-        cwd=ROOT,
+        command,
+        env=user_environment(**environment),
+        cwd=cwd,
         capture_output=True,
         text=True,
         timeout=timeout,
@@ -82,3 +86,8 @@ def run_python(code, *, prelude="import torch, mapdevice", check=True, timeout=1
     )
     assert not check or result.returncode == 0, f"{result.stdout}\n{result.stderr}"
     return result
+
+
+def run_python(code, *, prelude="import torch, mapdevice", **options):
+    """Run `code` in a new interpreter."""
+    return run_program(sys.executable, "-c", f"{prelude}\n{textwrap.dedent(code)}", **options)

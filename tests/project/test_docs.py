@@ -44,7 +44,8 @@ def test_each_chapter_of_the_guide_quotes_a_file_that_it_links_to():
 def test_the_readmes_blocks_run(tmp_path):
     if not (PROGRAMS.parent / ".requirements-dev").exists():
         pytest.skip("make did not set up this environment, and would change it")
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    for folder in ("examples", "tests"):
+        (tmp_path / folder).symlink_to(ROOT / folder)
     for language, text in blocks("README.md"):
         if text.startswith("make"):
             # `make test` is what runs this test.

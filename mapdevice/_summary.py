@@ -1,0 +1,30 @@
+"""What a process did with the device, in a few lines."""
+
+import os
+import sys
+
+from mapdevice import _C
+from mapdevice._tour.units import size
+
+
+def describe(own_synchronizations: int = 0) -> list[str]:
+    """`own_synchronizations` are those of whoever asks, which are not the program's."""
+    if not _C.is_initialized():
+        return ["the device was not used"]
+    peaks = {device: _C.lifetime_peak(device) for device in range(_C.device_count())}
+    used = [f"{size(peak)} on mapdev:{device}" for device, peak in peaks.items() if peak]
+    counts = sorted(_C.fallback_counts().items(), key=lambda item: (-item[1], item[0]))
+    return [
+        f"peak memory: {', '.join(used) or 'none'}",
+        f"fallbacks: {', '.join(f'{op} ({count})' for op, count in counts) or 'none'}",
+        f"synchronisations: {_C.synchronization_count() - own_synchronizations}",
+    ]
+
+
+def print_at_exit(first_process: str) -> None:
+    """Children, such as a DataLoader's workers, speak only if they have used the device."""
+    is_first = first_process == str(os.getpid())
+    if is_first or _C.is_initialized():
+        title = "mapdev summary" if is_first else f"mapdev summary of process {os.getpid()}"
+        # In one write, as several processes may end together.
+        sys.stderr.write("\n  ".join([title, *describe()]) + "\n")

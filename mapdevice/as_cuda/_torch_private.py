@@ -1,0 +1,61 @@
+"""Every private API that --as-cuda needs outside the compiler, with the reason for each."""
+
+import ast
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, TypeVar
+
+import torch
+from torch._C._dynamo import eval_frame
+from torch.jit import frontend
+
+from mapdevice._imports import after_import
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def hide_from_dynamo(function: Function) -> Function:
+    """Around a graph break, Dynamo would compile it and what it calls, and so change its caller.
+
+    torch.compiler.disable would import Dynamo, which takes seconds.
+    """
+    skip = eval_frame._FrameAction.SKIP
+    eval_frame.set_code_exec_strategy(function.__code__, eval_frame._FrameExecStrategy(skip, skip))
+    return function
+
+
+def replace_cuda_startup(replacement: Callable[..., Any]) -> None:
+    """Whatever needs real CUDA calls this first, from C++ too."""
+    torch.cuda._lazy_init = replacement
+
+
+def replace_cuda_toolkit(replacement: Callable[..., Any]) -> None:
+    """Every way of building a CUDA extension asks this function for a path."""
+    name = "torch.utils.cpp_extension"
+    after_import(name, lambda: setattr(sys.modules[name], "_join_cuda_home", replacement))
+
+
+def replace_peer_copies(*functions: Callable[..., Any]) -> None:
+    """torch.nn.parallel.comm calls functions of these names, which a CPU build lacks."""
+    for function in functions:
+        setattr(torch._C, function.__name__, function)
+    # It would warn that NCCL is missing, and then add the tensors itself.
+    torch.cuda.nccl.is_available = lambda tensors: False
+
+
+def watch_scripted_attributes(see: Callable[[ast.Attribute, str], None]) -> None:
+    """TorchScript reads Python's source, and this builder meets each `a.b`, with its file."""
+    original: Any = frontend.ExprBuilder.build_Attribute
+
+    def build(context: Any, node: ast.Attribute) -> Any:
+        see(node, str(context.filename))
+        return original(context, node)
+
+    frontend.ExprBuilder.build_Attribute = staticmethod(build)  # type: ignore[method-assign]
+
+
+def takers_of_backends() -> list[tuple[ModuleType, str]]:
+    """All ways of making a process group come to these functions with the backend's name."""
+    names = ["_new_process_group_helper", "_get_default_timeout"]
+    return [(torch.distributed.distributed_c10d, name) for name in names]

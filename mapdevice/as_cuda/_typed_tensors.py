@@ -1,0 +1,77 @@
+"""torch.cuda.FloatTensor and its kin, which are deprecated but common in older scripts."""
+
+import functools
+from typing import Any
+
+import torch
+
+from mapdevice.as_cuda._device_names import cuda_name
+from mapdevice.as_cuda._disguise import disguise_module
+
+_KINDS = ["BFloat16", "Bool", "Byte", "Char", "Double", "Float", "Half", "Int", "Long", "Short"]
+
+
+class _TensorType(type):
+    dtype: torch.dtype
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        device = kwargs.pop("device", None)
+        like = torch.empty(0, dtype=cls.dtype, device="mapdev" if device is None else device)
+        return like.new(*args, **kwargs)
+
+    def __instancecheck__(cls, it: object) -> bool:
+        is_dense = isinstance(it, torch.Tensor) and it.layout == torch.strided
+        return is_dense and (it.device.type, it.dtype) == ("mapdev", cls.dtype)  # type: ignore[attr-defined]
+
+
+def _make_type(name: str) -> _TensorType:
+    facts = {"is_cuda": True, "is_sparse": False, "layout": torch.strided}
+    return _TensorType(
+        name, (), {"__module__": "torch.cuda", "dtype": getattr(torch, name).dtype, **facts}
+    )
+
+
+_TYPES = {f"{kind}Tensor": _make_type(f"{kind}Tensor") for kind in _KINDS}
+
+
+def install() -> None:
+    disguise_module(torch.cuda, _TYPES)
+    _patch_type_method()
+    _patch_default_type()
+
+
+def _dtype_of(given: Any) -> torch.dtype | None:
+    """The dtype of one of our types, which may be given by name."""
+    if isinstance(given, str) and given.startswith("torch.cuda."):
+        given = _TYPES.get(given.removeprefix("torch.cuda."))
+    return given.dtype if isinstance(given, _TensorType) else None
+
+
+def _patch_type_method() -> None:
+    original: Any = torch.Tensor.type
+    # Dynamo traces only the built-in methods that it finds on the class.
+    torch.Tensor.type_without_cuda = original  # type: ignore[attr-defined]
+
+    @functools.wraps(original, assigned=("__name__", "__doc__"), updated=())
+    def type_(self: torch.Tensor, dtype: Any = None, non_blocking: bool = False, **kw: Any) -> Any:
+        if dtype is None:
+            return cuda_name(original(self))
+        if (ours := _dtype_of(dtype)) is None:
+            return original(self, dtype, non_blocking, **kw)
+        device = self.device if self.device.type == "mapdev" else "mapdev"
+        return self.to(device, ours, non_blocking, **kw)
+
+    torch.Tensor.type = type_  # type: ignore[assignment, method-assign]
+
+
+def _patch_default_type() -> None:
+    original = torch.set_default_tensor_type
+
+    def set_default_tensor_type(t: Any, /) -> None:
+        if (dtype := _dtype_of(t)) is None:
+            original(t)
+        else:
+            torch.set_default_dtype(dtype)
+        torch.set_default_device(None if dtype is None else "mapdev")
+
+    torch.set_default_tensor_type = set_default_tensor_type

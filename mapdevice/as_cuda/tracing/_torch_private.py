@@ -1,0 +1,81 @@
+"""Dynamo has no hook for any of this, so each is a patch of the class that models a value."""
+
+import operator
+from typing import Any
+
+import torch
+from torch._dynamo.source import AttrSource
+from torch._dynamo.variables import (
+    BuiltinVariable,
+    ConstantVariable,
+    PythonModuleVariable,
+    TensorVariable,
+    UserMethodVariable,
+    VariableTracker,
+)
+from torch.utils._pytree import tree_map
+
+from mapdevice._patching import answer
+from mapdevice.as_cuda._disguise import call_as_program, is_program
+
+
+def apply_patches() -> None:
+    _patch_modules()
+    _patch_devices()
+    _patch_tensors()
+
+
+def _is_ours(tx: Any, device: Any) -> bool:
+    return isinstance(device, torch.device) and device.type == "mapdev" and is_program(tx.f_globals)
+
+
+def _patch_modules() -> None:
+    def is_disguised(self: Any, tx: Any, name: str) -> bool:
+        return hasattr(vars(self.value).get("_shown_to_program"), name) and name[:2] != "__"
+
+    def look_up(self: Any, tx: Any, name: str) -> Any:
+        side = "_shown_to_program" if is_program(tx.f_globals) else "_shown_to_pytorch"
+        source = self.source and AttrSource(AttrSource(self.source, side), name)
+        return VariableTracker.build(tx, getattr(getattr(self.value, side), name), source)
+
+    answer(PythonModuleVariable, "var_getattr", is_disguised, look_up)
+
+
+def _patch_devices() -> None:
+    answer(
+        ConstantVariable,
+        "var_getattr",
+        lambda self, tx, name: name == "type" and _is_ours(tx, self.value),
+        lambda *_: ConstantVariable.create("cuda"),
+    )
+
+    def formats_ours(self: Any, tx: Any, args: Any, kwargs: Any) -> bool:
+        given = [*args, *kwargs.values()]
+        return (
+            any(self.fn is it for it in (str, format, str.format, operator.mod))
+            and all(it.is_python_constant() for it in given)
+            and any(_is_ours(tx, it.as_python_constant()) for it in given)
+        )
+
+    def as_text(self: Any, tx: Any, args: Any, kwargs: Any) -> Any:
+        args, kwargs = tree_map(lambda it: it.as_python_constant(), (args, kwargs))
+        return ConstantVariable.create(call_as_program(self.fn, *args, **kwargs))
+
+    answer(BuiltinVariable, "call_function", formats_ours, as_text)
+
+
+def _patch_tensors() -> None:
+    answer(
+        TensorVariable,
+        "method_attr_is_cuda",
+        lambda self, tx: _is_ours(tx, self.device),
+        lambda *_: ConstantVariable.create(True),
+    )
+
+    # Left in the graph by name, they would reach tensor subclasses that have CUDA's versions.
+    answer(
+        TensorVariable,
+        "var_getattr",
+        lambda self, tx, name: name in ("cuda", "type"),
+        lambda self, tx, name: UserMethodVariable(getattr(torch.Tensor, name), self),
+    )

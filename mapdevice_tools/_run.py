@@ -1,0 +1,36 @@
+"""`mapdevice run`: a Python program, with the device loaded by its `import torch`."""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+from mapdevice_tools import _options
+
+
+def add_command(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+    parser = add_parser(
+        "run",
+        help="run a Python program with the device loaded",
+        usage="%(prog)s [options] (script.py | -m module) [arguments ...]",
+        allow_abbrev=False,  # The program's own options must not be taken for the start of ours.
+    )
+    _options.add_options(parser.add_argument, prefix="")
+    parser.add_argument("-m", dest="is_module", action="store_true", help="run a module")
+    parser.add_argument("program", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    parser.set_defaults(run=run, refuse=parser.error)
+
+
+def run(options: argparse.Namespace) -> NoReturn:
+    """Become the program, so that its signals, streams and exit status need no passing on."""
+    program = options.program[1:] if options.program[:1] == ["--"] else options.program
+    if not program:
+        options.refuse("name a script, or a module after -m")
+    variables = os.environ | _options.environment(options, prefix="")
+    if options.summary:
+        variables["_MAPDEV_SUMMARY"] = str(os.getpid())
+    if options.as_cuda:
+        print(_options.AS_CUDA_NOTICE, file=sys.stderr, flush=True)
+    python = [sys.executable, "-m" if options.is_module else "--"]
+    os.execve(sys.executable, python + program, variables)
