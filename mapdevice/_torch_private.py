@@ -55,8 +55,12 @@ def register_with_compiler_when_loaded() -> None:
     Inductor can also find a backend through attributes of torch.mapdev. But it looks only once,
     perhaps before we are imported, and takes no cache key that way. Dynamo does not look at all.
     """
-    after_import("torch._dynamo", functools.partial(_load, "mapdevice.tracing"))
+    load_with_dynamo("mapdevice.tracing")
     after_import("torch._inductor.compile_fx", functools.partial(_load, "mapdevice.inductor"))
+
+
+def load_with_dynamo(package: str) -> None:
+    after_import("torch._dynamo", functools.partial(_load, package))
 
 
 def _load(package: str) -> None:

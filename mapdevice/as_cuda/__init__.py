@@ -4,14 +4,13 @@
 is there, but PyTorch is not: it would then call into a CUDA runtime that it does not have.
 """
 
-import functools
-import importlib
-
-from mapdevice._imports import after_import
+from mapdevice._torch_private import load_with_dynamo
 from mapdevice.as_cuda import (
+    _autocast,
     _data_parallel,
     _device_names,
     _distributed,
+    _profilers,
     _refusals,
     _tensors,
     _torch_cuda,
@@ -28,11 +27,12 @@ def enable() -> None:
         _tensors,
         _typed_tensors,
         _torch_cuda,
+        _autocast,
+        _profilers,
         _data_parallel,
         _distributed,
         _torchscript,
         _refusals,
     ):
         part.install()
-    load_tracing = functools.partial(importlib.import_module, "mapdevice.as_cuda.tracing")
-    after_import("torch._dynamo", load_tracing)  # type: ignore[arg-type]
+    load_with_dynamo("mapdevice.as_cuda.tracing")

@@ -11,7 +11,6 @@ from typing import Any
 import torch
 
 from mapdevice import _C
-from mapdevice.as_cuda import _torch_private
 from mapdevice.as_cuda._disguise import by_caller, disguise_property
 
 
@@ -19,18 +18,6 @@ def install() -> None:
     _C.parse_cuda_as_mapdev()
     _disguise_devices()
     _translate_checkpoints()
-
-    # These compare the name in Python, without parsing it.
-    translate(torch.autocast, "__init__", "device_type")
-    translate(torch.amp.GradScaler, "__init__", "device")
-    translate(torch.amp, "custom_fwd", "device_type")
-    translate(torch.amp.autocast_mode, "custom_fwd", "device_type")
-    translate(torch.library, "register_autocast", "device_type")
-    translate(torch.library.CustomOpDef, "register_autocast", "device_type")
-    translate(torch.autograd.profiler.profile, "__init__", "use_device")
-    _translate_use_cuda()
-    translate(torch.profiler.profile, "__init__", "activities", _our_activities)
-    _mirror_autocast()
 
 
 def our_name(name: Any) -> Any:
@@ -66,20 +53,26 @@ class _EitherName(str):
         return not self == other
 
     def __reduce__(self) -> Any:
-        return str, ("cuda",)
+        return str, (str(self),)
 
     __hash__ = str.__hash__
 
 
-def shown_type(device: torch.device, reader: CodeType) -> str:
+def mentions(code: CodeType, name: str) -> bool:
+    groups = (it if isinstance(it, tuple | frozenset) else [it] for it in code.co_consts)
+    return any(name in group for group in groups)
+
+
+def _shown_type(device: torch.device, reader: CodeType) -> str:
     """Code that mentions mapdev may compare with either name.
 
     Other code gets a plain string, as YAML and torch.load refuse a subclass.
     """
     if device.type != "mapdev":
         return device.type
-    groups = (it if isinstance(it, tuple) else [it] for it in reader.co_consts)
-    return _EitherName("cuda") if any("mapdev" in group for group in groups) else "cuda"
+    if not mentions(reader, "mapdev"):
+        return "cuda"
+    return _EitherName("cuda" if mentions(reader, "cuda") else "mapdev")
 
 
 def _disguise_devices() -> None:
@@ -92,7 +85,7 @@ def _disguise_devices() -> None:
         _, (name, *index) = true_reduce(device)
         return cls, (cuda_name(name), *index)
 
-    disguise_property(cls, "type", lambda device: shown_type(device, sys._getframe(2).f_code))
+    disguise_property(cls, "type", lambda device: _shown_type(device, sys._getframe(2).f_code))
     cls.__str__ = by_caller(true_str, lambda device: cuda_name(true_str(device)))
     cls.__reduce__ = reduce
 
@@ -109,42 +102,3 @@ def _translate_checkpoints() -> None:
         return torch.serialization.default_restore_location(storage, our_name(location))
 
     torch.serialization.register_package(19, tag, restore)  # CUDA's own priority is 20.
-
-
-def _translate_use_cuda() -> None:
-    cls: Any = torch.autograd.profiler.profile
-    original = cls.__init__
-
-    @functools.wraps(original)
-    def init(*args: Any, use_cuda: bool = False, **kwargs: Any) -> None:
-        original(*args, **(kwargs | {"use_device": "mapdev"} if use_cuda else kwargs))
-
-    cls.__init__ = init
-
-
-def _our_activities(activities: Any) -> Any:
-    if activities is None:
-        return None
-    kinds = torch.profiler.ProfilerActivity
-    # A dictionary chooses among CUDA's kinds of event, which are not ours.
-    named = [kind for it in activities for kind in (it if isinstance(it, dict) else [it])]
-    if kinds.CUDA not in named:
-        return activities
-    return {kinds.PrivateUse1 if kind == kinds.CUDA else kind for kind in named}
-
-
-def _mirror_autocast() -> None:
-    """Without an argument, is_autocast_enabled() reads CUDA's flag, which must follow ours."""
-
-    def then_mirror(original: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(original)
-        def method(*args: Any) -> Any:
-            result = original(*args)
-            torch.set_autocast_enabled(torch.is_autocast_enabled("mapdev"))
-            return result
-
-        return _torch_private.hide_from_dynamo(method)
-
-    for name in ("__enter__", "__exit__"):
-        setattr(torch.autocast, name, then_mirror(getattr(torch.autocast, name)))
-    torch.get_autocast_gpu_dtype = lambda: torch.get_autocast_dtype("mapdev")

@@ -52,8 +52,14 @@ class _Attributes:
 def _attribute(module: ModuleType, name: str, stand_in: Any) -> property:
     shown, real = module._shown_to_program, vars(module)[name]
 
+    assigned = [stand_in]
+
     def assign(_: ModuleType, value: Any) -> None:
-        """A test may mock the attribute. To undo that, mock.patch assigns the real one."""
-        setattr(shown, name, stand_in if value is real else value)
+        """Tests mock attributes. mock.patch undoes that by assigning the real one, however deep."""
+        if value is real or (len(assigned) > 1 and value is assigned[-2]):
+            del assigned[max(1, len(assigned) - 1) :]
+        else:
+            assigned.append(value)
+        setattr(shown, name, assigned[-1])
 
     return property(by_caller(lambda _: real, lambda _: getattr(shown, name)), assign)

@@ -23,19 +23,28 @@ _CUDA_LIBRARY = re.compile(r"\blib(cu[a-zA-Z]+|nv[a-zA-Z]+|nccl|c10_cuda|torch_c
 def install() -> None:
     _torch_private.replace_cuda_startup(_refusal(_RUNTIME))
     _torch_private.replace_cuda_toolkit(_refusal(_EXTENSIONS))
-    sensors = ["clock_rate", "memory_usage", "power_draw", "temperature", "utilization"]
-    disguise_module(torch.cuda, dict.fromkeys(sensors, _refusal(_RUNTIME)))
+    _refuse_attributes()
     _refuse_launches("triton.runtime.jit", "JITFunction")
     _refuse_launches("triton.runtime.autotuner", "Autotuner")
     sys.meta_path.append(_MissingTriton())
     _explain_missing_libraries()
 
 
-def _refusal(message: str) -> Callable[..., NoReturn]:
+def _refusal(message: str, kind: type[Exception] = RuntimeError) -> Callable[..., NoReturn]:
     def refuse(*args: Any, **kwargs: Any) -> NoReturn:
-        raise RuntimeError(message)
+        raise kind(message)
 
     return refuse
+
+
+def _refuse_attributes() -> None:
+    """These do not start CUDA, and would fail for some other reason."""
+    sensors = ["clock_rate", "memory_usage", "power_draw", "temperature", "utilization"]
+    disguise_module(torch.cuda, dict.fromkeys(sensors, _refusal(_RUNTIME)))
+    disguise_module(torch.cuda.nccl, {"version": _refusal(_RUNTIME)})
+    # hasattr() is how consumers probe for it.
+    interface = property(_refusal(f"CuPy and Numba kernels {_WHY}.", AttributeError))
+    torch.Tensor.__cuda_array_interface__ = interface  # type: ignore[assignment, method-assign]
 
 
 def _refuse_launches(module: str, kernel_class: str) -> None:

@@ -44,15 +44,20 @@ def replace_peer_copies(*functions: Callable[..., Any]) -> None:
     torch.cuda.nccl.is_available = lambda tensors: False
 
 
-def watch_scripted_attributes(see: Callable[[ast.Attribute, str], None]) -> None:
-    """TorchScript reads Python's source, and this builder meets each `a.b`, with its file."""
-    original: Any = frontend.ExprBuilder.build_Attribute
+def watch_scripted_functions(see: Callable[[ast.AST, str], None]) -> None:
+    """TorchScript reads Python's source. This builder gets each function's tree, and its file."""
+    original: Any = frontend.build_def
 
-    def build(context: Any, node: ast.Attribute) -> Any:
-        see(node, str(context.filename))
-        return original(context, node)
+    def build(context: Any, function: ast.AST, *args: Any, **kwargs: Any) -> Any:
+        see(function, str(context.filename))
+        return original(context, function, *args, **kwargs)
 
-    frontend.ExprBuilder.build_Attribute = staticmethod(build)  # type: ignore[method-assign]
+    frontend.build_def = build  # type: ignore[assignment]
+
+
+def skip_torchscripts_autocast_pass() -> None:
+    """It can crash when CUDA's flag is on. The dispatcher casts scripted ops without it."""
+    torch._C._jit_set_autocast_mode(False)
 
 
 def takers_of_backends() -> list[tuple[ModuleType, str]]:

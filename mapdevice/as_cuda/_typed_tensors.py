@@ -1,6 +1,7 @@
 """torch.cuda.FloatTensor and its kin, which are deprecated but common in older scripts."""
 
 import functools
+import warnings
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from mapdevice.as_cuda._disguise import disguise_module
 _KINDS = ["BFloat16", "Bool", "Byte", "Char", "Double", "Float", "Half", "Int", "Long", "Short"]
 
 
-class _TensorType(type):
+class TensorType(type):
     dtype: torch.dtype
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
@@ -24,9 +25,9 @@ class _TensorType(type):
         return is_dense and (it.device.type, it.dtype) == ("mapdev", cls.dtype)  # type: ignore[attr-defined]
 
 
-def _make_type(name: str) -> _TensorType:
+def _make_type(name: str) -> TensorType:
     facts = {"is_cuda": True, "is_sparse": False, "layout": torch.strided}
-    return _TensorType(
+    return TensorType(
         name, (), {"__module__": "torch.cuda", "dtype": getattr(torch, name).dtype, **facts}
     )
 
@@ -44,7 +45,7 @@ def _dtype_of(given: Any) -> torch.dtype | None:
     """The dtype of one of our types, which may be given by name."""
     if isinstance(given, str) and given.startswith("torch.cuda."):
         given = _TYPES.get(given.removeprefix("torch.cuda."))
-    return given.dtype if isinstance(given, _TensorType) else None
+    return given.dtype if isinstance(given, TensorType) else None
 
 
 def _patch_type_method() -> None:
@@ -66,12 +67,21 @@ def _patch_type_method() -> None:
 
 def _patch_default_type() -> None:
     original = torch.set_default_tensor_type
+    is_ours = False
 
     def set_default_tensor_type(t: Any, /) -> None:
+        nonlocal is_ours
         if (dtype := _dtype_of(t)) is None:
             original(t)
         else:
+            warnings.warn(
+                "Under --as-cuda, a CUDA default type acts as torch.set_default_device: "
+                "torch.Tensor(...) and other threads still make CPU tensors.",
+                stacklevel=2,
+            )
             torch.set_default_dtype(dtype)
-        torch.set_default_device(None if dtype is None else "mapdev")
+        if is_ours or dtype is not None:
+            is_ours = dtype is not None
+            torch.set_default_device("mapdev" if is_ours else None)
 
     torch.set_default_tensor_type = set_default_tensor_type

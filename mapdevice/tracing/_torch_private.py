@@ -49,7 +49,13 @@ def _trace_device_module() -> None:
     def synchronize(device: Device = None) -> None:
         torch.accelerator.synchronize(current_device() if device is None else device)
 
-    torch.compiler.assume_constant_result(mapdev.device_count)
+    for fact in (
+        mapdev.device_count,
+        mapdev.get_device_capability,
+        mapdev.get_device_name,
+        mapdev.get_device_properties,
+    ):
+        torch.compiler.assume_constant_result(fact)
     UserDefinedClassVariable._in_graph_classes().update([mapdev.Stream, mapdev.Event])
 
     class DeviceVariable(ctx_manager.AcceleratorDeviceIndexVariable):

@@ -27,6 +27,13 @@ def _allocated() -> set[Block]:
     }
 
 
+def _release(item: pytest.Item) -> None:
+    """pytest itself keeps the fixtures' values, and the test's `self`, for longer."""
+    getattr(item, "funcargs", {}).clear()
+    if isinstance(item, pytest.Function) and item.instance is not None:
+        getattr(item.instance, "__dict__", {}).clear()
+
+
 class LeakCheck:
     def __init__(self) -> None:
         self._excused: set[Block] = set()
@@ -46,19 +53,16 @@ class LeakCheck:
         self._excused |= _allocated() - before
         return value
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_call(self) -> Generator[None, None, None]:
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         """The traceback of a test that did not pass holds its tensors."""
-        self._has_passed = False
-        yield
-        self._has_passed = True
+        self._has_passed &= report.passed
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, None, None]:
         yield
         if not self._has_passed or item.get_closest_marker("mapdev_keeps_memory"):
             return
-        getattr(item, "funcargs", {}).clear()  # pytest would drop the fixtures' values later.
+        _release(item)
         if _allocated() - self._excused:
             gc.collect()
         if leaked := sorted(_allocated() - self._excused):

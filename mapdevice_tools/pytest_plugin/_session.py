@@ -8,8 +8,6 @@ import pytest
 from mapdevice import _summary, device
 from mapdevice_tools._options import AS_CUDA_NOTICE
 
-Wrapper = Generator[None, None, None]
-
 
 class Session:
     def __init__(self, config: pytest.Config) -> None:
@@ -24,17 +22,12 @@ class Session:
         if reporter and self._config.option.mapdev_as_cuda:
             reporter.write_line(AS_CUDA_NOTICE)
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_setup(self) -> Wrapper:
-        return (yield from self._then_wait())
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_call(self) -> Wrapper:
-        return (yield from self._then_wait())
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_teardown(self) -> Wrapper:
-        return (yield from self._then_wait())
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
+        """Setup, call, teardown and each subtest end here, in unittest's classes too."""
+        if error := self._wait():
+            # A kernel's error is the likelier cause. pytest shows the test's own beside it.
+            error.__context__ = call.excinfo.value if call.excinfo else None
+            call.excinfo = pytest.ExceptionInfo.from_exception(error)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(
@@ -45,18 +38,6 @@ class Session:
         if (error := self._wait()) and not report.failed:
             report.outcome, report.longrepr = "failed", f"{type(error).__name__}: {error}"
         return report
-
-    def _then_wait(self) -> Wrapper:
-        __tracebackhide__ = True
-        try:
-            yield
-        except (Exception, pytest.fail.Exception, pytest.skip.Exception):
-            # A kernel's error is the likelier cause. Python shows the test's own beside it.
-            if error := self._wait():
-                raise error  # noqa: B904
-            raise
-        if error := self._wait():
-            raise error
 
     def _wait(self) -> Exception | None:
         """Return the first error, having cleared them all. An unused device is left unstarted."""

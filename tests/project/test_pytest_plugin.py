@@ -50,7 +50,7 @@ def test_it_is_inert_unless_asked_for(run_suite):
 def test_a_late_error_blames_the_test_that_caused_it(run_suite):
     output, problems = run_suite(
         """
-        import pytest, torch
+        import pytest, torch, unittest
 
         def launch_bad_index(device="mapdev:2"):
             torch.ones(2, device=device)[torch.tensor([5], device=device)]
@@ -80,6 +80,17 @@ def test_a_late_error_blames_the_test_that_caused_it(run_suite):
         def test_hazard(mapdev_device):
             torch.empty(1, device=mapdev_device).sum().cpu()
 
+        class TestOld(unittest.TestCase):
+            def test_skipping(self):
+                launch_bad_index()
+                self.skipTest("that would hide it")
+
+            def test_subtests(self):
+                with self.subTest("first"):
+                    launch_bad_index()
+                with self.subTest("second"):
+                    torch.ones(1, device="mapdev:2").item()
+
         def test_innocent(mapdev_device):
             assert torch.ones(2, device=mapdev_device).sum().item() == 2
             assert torch.mapdev.mem_get_info(2)[1] == 2**26
@@ -93,12 +104,15 @@ def test_a_late_error_blames_the_test_that_caused_it(run_suite):
         "test_setup": ["error"],
         "test_teardown": ["error"],
         "test_hazard": ["failure"],
+        "test_skipping": ["failure"],
+        "test_subtests": ["failure"],
     }
     for name in ("test_guilty", "test_guilty_and_failing", "test_setup", "test_teardown"):
         assert "IndexError" in problems[name][0][1]
     assert "'own' == 'failure'" in problems["test_guilty_and_failing"][0][1]
     assert "HazardError" in problems["test_hazard"][0][1]
-    assert "1 passed" not in output  # test_teardown's call passes too.
+    assert "[first]" in output
+    assert "[second]" not in output
     assert "peak memory: " in output
 
 
@@ -122,6 +136,12 @@ def test_leaks(run_suite):
 
         def test_fixtures(shared, own):
             (shared + own).requires_grad_().sum().backward()
+
+        class TestClass:
+            def setup_method(self):
+                self.x = torch.ones(10, device="mapdev")
+
+            def test_method(self): pass
 
         def test_cycle():
             cycle = [torch.ones(10, device="mapdev")]

@@ -1,6 +1,7 @@
 """Dynamo has no hook for any of this, so each is a patch of the class that models a value."""
 
 import operator
+from types import CodeType
 from typing import Any
 
 import torch
@@ -13,16 +14,19 @@ from torch._dynamo.variables import (
     UserMethodVariable,
     VariableTracker,
 )
-from torch.utils._pytree import tree_map
+from torch.utils._pytree import tree_leaves, tree_map
 
 from mapdevice._patching import answer
+from mapdevice.as_cuda._device_names import mentions
 from mapdevice.as_cuda._disguise import call_as_program, is_program
+from mapdevice.as_cuda._typed_tensors import TensorType
 
 
 def apply_patches() -> None:
     _patch_modules()
     _patch_devices()
     _patch_tensors()
+    _patch_isinstance()
 
 
 def _is_ours(tx: Any, device: Any) -> bool:
@@ -42,11 +46,22 @@ def _patch_modules() -> None:
 
 
 def _patch_devices() -> None:
+    def wanted_name(code: CodeType) -> str:
+        """A constant must be a plain string, so it cannot equal both names."""
+        return "mapdev" if mentions(code, "mapdev") and not mentions(code, "cuda") else "cuda"
+
     answer(
         ConstantVariable,
         "var_getattr",
         lambda self, tx, name: name == "type" and _is_ours(tx, self.value),
-        lambda *_: ConstantVariable.create("cuda"),
+        lambda self, tx, name: ConstantVariable.create(wanted_name(tx.f_code)),
+    )
+
+    answer(
+        ConstantVariable,
+        "call_method",
+        lambda self, tx, name, *_: name == "__str__" and _is_ours(tx, self.value),
+        lambda self, *_: ConstantVariable.create(call_as_program(str, self.value)),
     )
 
     def formats_ours(self: Any, tx: Any, args: Any, kwargs: Any) -> bool:
@@ -78,4 +93,24 @@ def _patch_tensors() -> None:
         "var_getattr",
         lambda self, tx, name: name in ("cuda", "type"),
         lambda self, tx, name: UserMethodVariable(getattr(torch.Tensor, name), self),
+    )
+
+
+def _patch_isinstance() -> None:
+    def is_of_our_type(tensor: Any, kinds: Any) -> bool:
+        if not (
+            isinstance(tensor := tensor.realize(), TensorVariable) and kinds.is_python_constant()
+        ):
+            return False
+        example = tensor.as_proxy().node.meta["example_value"]
+        ours = [it for it in tree_leaves(kinds.as_python_constant()) if isinstance(it, TensorType)]
+        return isinstance(example, tuple(ours))
+
+    answer(
+        BuiltinVariable,
+        "call_function",
+        lambda self, tx, args, _: (
+            self.fn is isinstance and len(args) == 2 and is_of_our_type(*args)
+        ),
+        lambda *_: ConstantVariable.create(True),
     )

@@ -32,6 +32,21 @@ def by_type_name(x):
     return x + 1 if x.type() == "torch.cuda.FloatTensor" else x - 1
 
 
+def by_class(x):
+    is_half = isinstance(x, torch.cuda.HalfTensor)
+    return x + 1 if isinstance(x, (int, torch.cuda.FloatTensor)) and not is_half else x - 1
+
+
+def by_our_name(x):
+    return x + 1 if x.device.type == "mapdev" and x.device.__str__() == "cuda:0" else x - 1
+
+
+def by_capability(x):
+    is_recent = torch.cuda.get_device_capability() >= (8, 0) and torch.cuda.is_bf16_supported()
+    is_recent &= torch.cuda.get_device_properties(x.device).major >= 8
+    return x + 1 if is_recent else x - 1
+
+
 def by_an_outer_device(x, device=torch.device("cuda")):  # noqa: B008
     return x + 1 if device.type == "cuda" else x - 1
 
@@ -73,6 +88,7 @@ def on_the_current_device(x):
 FUNCTIONS = [
     *(by_type, by_flag, by_availability, by_text, by_format, by_type_name),
     *(by_an_outer_device, by_a_parameter, by_autocast, by_old_autocast),
+    *(by_class, by_our_name, by_capability),
     *(making, moving, converting, on_the_current_device),
 ]
 
@@ -101,7 +117,7 @@ def test_it_holds_after_a_graph_break(function):
 
 
 def test_a_cpu_tensor_takes_the_other_branch():
-    for function in (by_type, by_flag, by_text, by_type_name):
+    for function in (by_type, by_flag, by_text, by_type_name, by_class):
         assert torch.compile(function, backend="eager")(torch.ones(2)).tolist() == [0, 0]
 
 

@@ -93,6 +93,7 @@ def test_code_that_knows_mapdev_may_use_either_name():
     assert device.type == "cuda"
     assert not device.type != "mapdev"  # noqa: SIM202
     assert device.type != "cpu"
+    assert (lambda: device.type in {"cpu", "mapdev"})()
 
 
 def test_the_cpu_is_still_the_cpu():
@@ -142,11 +143,27 @@ def test_typed_tensors():
 @pytest.mark.parametrize("kind", [torch.cuda.DoubleTensor, "torch.cuda.DoubleTensor"])
 def test_default_tensor_type(kind):
     try:
-        torch.set_default_tensor_type(kind)
+        with pytest.warns(UserWarning, match="still make CPU tensors"):
+            torch.set_default_tensor_type(kind)
         assert torch.ones(1).type() == "torch.cuda.DoubleTensor"
     finally:
         torch.set_default_tensor_type(torch.FloatTensor)
     assert torch.ones(1).type() == "torch.FloatTensor"
+
+
+def test_a_cpu_default_type_leaves_the_default_device():
+    torch.set_default_device("cuda")
+    try:
+        torch.set_default_tensor_type(torch.FloatTensor)
+        assert torch.ones(1).is_cuda
+    finally:
+        torch.set_default_device(None)
+
+
+def test_sharing_memory_warns_that_it_does_not():
+    with pytest.warns(UserWarning, match="gets a copy"):
+        nn.Linear(1, 1).cuda().share_memory()
+    assert torch.ones(1).share_memory_().is_shared()
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
@@ -156,14 +173,19 @@ def test_torchscript_takes_the_names():
 
     x = torch.ones(2).cuda()
     assert torch.jit.trace(shift, x)(x).tolist() == torch.jit.script(shift)(x).tolist() == [3, 3]
-    torch.jit.script(nn.TransformerEncoderLayer(4, 1))  # Its branches are not the user's.
+    layer = torch.jit.script(nn.TransformerEncoderLayer(4, 1))  # Its branches are not the user's.
+    with torch.autocast("cuda"):
+        for _ in range(3):
+            assert layer.cuda()(torch.ones(1, 2, 4).cuda()).isfinite().all()
 
 
 def test_torchscript_warns_of_a_branch_that_it_will_not_take():
     def ask(x):
-        return x.is_cuda or x.device.type == "cuda"
+        with torch.autocast("cuda", enabled=False):
+            d = x.device
+        return x.is_cuda or d.type == "cuda"
 
     with pytest.warns(UserWarning, match="is not taken") as caught:
         assert not torch.jit.script(ask)(torch.ones(1).cuda())
-    for text in ("x.is_cuda", "x.device.type"):
+    for text in ("x.is_cuda", "d.type == 'cuda'", "torch.autocast('cuda', enabled=False)"):
         assert any(f"`{text}` in {__file__}" in str(it.message) for it in caught)

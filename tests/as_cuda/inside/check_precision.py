@@ -62,13 +62,27 @@ def test_custom_functions(amp, options, custom_bwd):
         @staticmethod
         @custom_bwd
         def backward(ctx, gradient):
+            assert not torch.is_autocast_enabled()  # As in forward, since that casts its inputs.
             return gradient
 
     x = torch.ones(2, 2, device="cuda", dtype=torch.half, requires_grad=True)
     with torch.autocast("cuda"):
         y = Square.apply(x)
-    y.sum().backward()
+        y.sum().backward()
     assert (y.dtype, x.grad.dtype) == (torch.float32, torch.half)
+
+
+def test_the_setters():
+    x = torch.ones(2, 2).cuda()
+    for device in ([], ["cuda"]):
+        try:
+            torch.set_autocast_gpu_dtype(torch.bfloat16)
+            torch.set_autocast_enabled(*device, True)
+            assert ((x @ x).dtype, torch.is_autocast_enabled()) == (torch.bfloat16, True)
+        finally:
+            torch.set_autocast_gpu_dtype(torch.half)
+            torch.set_autocast_enabled(*device, False)
+        assert ((x @ x).dtype, torch.is_autocast_enabled()) == (torch.float32, False)
 
 
 def test_a_custom_op_for_cuda():

@@ -83,7 +83,7 @@ def test_graph():
 
 def test_profiler():
     x, kinds = torch.ones(256, 256, device="cuda"), torch.profiler.ProfilerActivity
-    with torch.profiler.profile(activities=[kinds.CPU, kinds.CUDA]) as profile:
+    with torch.profiler.profile(activities=iter([kinds.CPU, kinds.CUDA])) as profile:
         with torch.cuda.nvtx.range("product"):
             x @ x
         torch.cuda.synchronize()
@@ -116,6 +116,8 @@ def test_data_parallel_splits_the_batch():
 
 def test_a_test_may_mock_torch_cuda(monkeypatch):
     with mock.patch("torch.cuda.is_available", return_value=False):
+        with mock.patch("torch.cuda.is_available", return_value="inner"):
+            assert torch.cuda.is_available() == "inner"
         assert not torch.cuda.is_available()
     assert torch.cuda.is_available()
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 8)
