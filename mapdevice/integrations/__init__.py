@@ -23,12 +23,6 @@ _STEPS = {
 _ON, _OFF = ("1", "true", "on", "yes"), ("0", "false", "off", "no")
 
 
-def register() -> None:
-    for library in _chosen_libraries():
-        for module, step in _STEPS[library].items():
-            after_import(module, functools.partial(take, step, module))
-
-
 def _chosen_libraries() -> list[str]:
     given = os.environ.get("MAPDEV_INTEGRATIONS", "")
     value = given.strip().lower()
@@ -43,3 +37,13 @@ def _chosen_libraries() -> list[str]:
             f"a comma-separated list of {', '.join(_STEPS)}"
         )
     return sorted(names)
+
+
+# Read now, so that a bad value is refused before the device is registered, which happens only once.
+_CHOSEN = _chosen_libraries()
+
+
+def register() -> None:
+    for library in _CHOSEN:
+        for module, step in _STEPS[library].items():
+            after_import(module, functools.partial(take, step, module))

@@ -16,6 +16,8 @@ from mapdevice.integrations._adapter import Adapter, Function, Step
 
 def _adapt_utils(adapter: Adapter, utils: ModuleType) -> None:
     adapter.wrap(utils, "is_torch_bf16_gpu_available", lambda original: mapdev.is_bf16_supported())
+    if torch.device("cuda").type == "mapdev":  # --as-cuda. TF32 only permits a loss of precision.
+        adapter.wrap(utils, "is_torch_tf32_available", lambda original: True)
 
 
 def _adapt_arguments(adapter: Adapter, training_args: ModuleType) -> None:
