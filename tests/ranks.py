@@ -14,7 +14,10 @@ import torch.distributed as dist
 
 # Importing is most of a rank's life, so ranks are forked from a server that has done it.
 _PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload(["torch._dynamo", "torch.distributed.fsdp", "pytest"])
+_PARTS = ["checkpoint.state_dict", "fsdp", "pipelining", "tensor.parallel"]
+_PROCESSES.set_forkserver_preload(
+    ["pytest", "torch._dynamo", *(f"torch.distributed.{part}" for part in _PARTS)]
+)
 _PATIENCE = 240
 
 

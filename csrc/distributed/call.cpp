@@ -11,12 +11,13 @@ Call::Call(const CallType& type, Transport& transport, const Lane& lane, c10::De
            std::chrono::milliseconds timeout)
     : type_(type),
       transport_(transport),
-      rank_(transport.gloo()->getRank()),
+      rank_(transport.rank()),
       timeout_(timeout),
       caller_(runtime::current_stream(device.index())),
       lane_(stream_of(lane, caller_.device_index())),
       on_lane_(lane_),
       scope_(type.kernel.name, lane_.device_index()) {
+  transport.check_open();
   driver::Stream& caller = runtime::queue_of(caller_);
   if (const auto capture = driver::Capture::of(caller)) capture->refuse("A collective");
   driver::wait_for(runtime::queue_of(lane_), driver::end_of(caller));

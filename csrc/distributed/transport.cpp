@@ -152,24 +152,27 @@ void Transport::take(const Step& step, Operands operands) {
 
 template <class Use>
 std::invoke_result_t<Use, c10d::Backend&> Transport::attempt(Use use) {
-  std::unique_lock lock(mutex_);
-  if (!failure_.empty()) throw std::runtime_error("the group has failed before. " + failure_);
-  if (!gloo_) throw std::runtime_error("the group was aborted before this call could run");
-  const c10::intrusive_ptr<c10d::Backend> gloo = gloo_;
-  lock.unlock();
+  const c10::intrusive_ptr<c10d::Backend> held = gloo();
   try {
-    return use(*gloo);
+    return use(*held);
   } catch (const std::exception& error) {
-    lock.lock();
+    const std::lock_guard lock(mutex_);
+    gloo_.reset();
     failure_ =
         c10::str("A rank has died, or did not make this call in time. Gloo says: ", error.what());
     throw std::runtime_error(failure_);
   }
 }
 
+void Transport::check_open() {
+  const std::lock_guard lock(mutex_);
+  TORCH_CHECK(!is_closed_, "This mapccl process group has been destroyed");
+}
+
 c10::intrusive_ptr<c10d::Backend> Transport::gloo() {
   const std::lock_guard lock(mutex_);
-  TORCH_CHECK(gloo_, "This mapccl process group has been destroyed");
+  if (!failure_.empty()) throw std::runtime_error("the group has failed before. " + failure_);
+  if (is_closed_) throw std::runtime_error("the group was destroyed before this call could run");
   return gloo_;
 }
 
@@ -189,6 +192,7 @@ void Transport::close() {
   c10::intrusive_ptr<c10d::Backend> gloo;  // Gloo joins its threads as it dies, outside the lock.
   const std::lock_guard lock(mutex_);
   gloo.swap(gloo_);
+  is_closed_ = true;
 }
 
 void Transport::close_all(bool finishes) {

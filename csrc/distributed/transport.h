@@ -42,7 +42,9 @@ class Transport {
   // The body of every kernel that takes a Step.
   static void run(const Launch& launch);
 
-  // Throws if the transport is closed.
+  int rank() const { return rank_; }
+  void check_open();
+  // Throws if the transport is closed or has failed.
   c10::intrusive_ptr<c10d::Backend> gloo();
   void note_queued(driver::Mark mark);
   // Waits for the queued steps, so that no peer is left without our part.
@@ -52,13 +54,16 @@ class Transport {
   static void close_all(bool finishes);
 
  private:
-  explicit Transport(c10::intrusive_ptr<c10d::Backend> gloo) : gloo_(std::move(gloo)) {}
+  explicit Transport(c10::intrusive_ptr<c10d::Backend> gloo)
+      : rank_(gloo->getRank()), gloo_(std::move(gloo)) {}
   void take(const Step& step, Operands operands);
-  // Calls `use` with Gloo, and remembers if that fails.
+  // Calls `use` with Gloo, and hangs up if that fails: a rank that waits for us then fails too.
   template <class Use>
   std::invoke_result_t<Use, c10d::Backend&> attempt(Use use);
 
+  const int rank_;
   std::mutex mutex_;
+  bool is_closed_ = false;
   c10::intrusive_ptr<c10d::Backend> gloo_;
   std::string failure_;  // After one, the ranks are out of step for good.
   std::map<const driver::Stream*, driver::Mark> last_queued_;

@@ -41,6 +41,10 @@ std::string dispatched_layout(const c10::FunctionSchema& schema, c10::DispatchKe
 
 void layout_fallback(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
                      torch::jit::Stack* stack) {
+  // On the host it would still be running when its tensors were copied back.
+  TORCH_CHECK_NOT_IMPLEMENTED(!op.operator_name().name.starts_with("c10d::"),
+                              "mapccl, like NCCL, takes only dense tensors: use to_dense(), or "
+                              "make an embedding with sparse=False.");
   const c10::DispatchKey functionality = keys.highestFunctionalityKey();
   const c10::DispatchKey on_cpu =
       c10::toRuntimePerBackendFunctionalityKey(functionality, c10::BackendComponent::CPUBit);

@@ -1,21 +1,44 @@
 """Every private API and patch that mapccl needs, with the reason for each."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch.distributed import Backend, BackendConfig, ProcessGroup, distributed_c10d
+from torch.nn.parallel import DistributedDataParallel
 
 from mapdevice._imports import after_import
 
+# The ops through which scaled_dot_product_attention reaches a vendor's kernel.
+ATTENTION = "_scaled_dot_product_fused_attention_overrideable"
+ATTENTION_BACKWARD = f"{ATTENTION}_backward"
+
+
+def register_sharding(name: str, rule: Callable[..., list[list[Any]]]) -> None:
+    """The public function of this name imports Dynamo, which may be what is importing DTensor.
+
+    `rule` takes the mesh and the op's arguments. It lists ways to place the results and tensors.
+    """
+    from torch.distributed.tensor._ops import utils
+
+    op = getattr(torch.ops.aten, name).default
+
+    @utils.register_op_strategy(op)
+    def strategy(call: Any) -> Any:
+        mesh, results = call.get_mesh_from_args(), len(op._schema.returns)
+        ways = rule(mesh, *call.args_schema)
+        return utils.expand_to_full_mesh_op_strategy(mesh, call, ways, input_index=results)
+
 
 def apply_patches() -> None:
-    _patch_default_backends()
+    _patch_new_groups()
     _patch_gloo_options()
+    _patch_bfloat16_hooks()
     after_import("torch.distributed.pipelining.stage", _patch_pipeline_shapes)
 
 
-def _patch_default_backends() -> None:
+def _patch_new_groups() -> None:
     """Without a backend's name, PyTorch makes only the accelerator's and then labels it Gloo.
 
     CPU tensors would have no backend, and the group would not find its default one. And once any
@@ -27,21 +50,32 @@ def _patch_default_backends() -> None:
     def new_group(size: int, rank: int, members: Any, backend: str, *args: Any, **kw: Any) -> Any:
         if backend == Backend.UNDEFINED:
             backend = Backend("cpu:gloo,mapdev:mapccl")
+        listed = BackendConfig(Backend(backend)).get_device_backend_map() if ":" in backend else {}
+        if listed.get("mapdev") == Backend.GLOO:  # Its send would abort the process.
+            raise ValueError("Gloo cannot read mapdev tensors: use 'cpu:gloo,mapdev:mapccl'.")
         group, store = original(size, rank, members, backend, *args, **kw)
-        if isinstance(group, ProcessGroup) and ":" in backend:
-            backends = BackendConfig(Backend(backend)).get_device_backend_map().values()
-            if "mapccl" in backends:
-                group._set_default_backend(ProcessGroup.BackendType.CUSTOM)
-            elif Backend.GLOO in backends and Backend.NCCL not in backends:
-                group._set_default_backend(ProcessGroup.BackendType.GLOO)
+        if not isinstance(group, ProcessGroup):  # This rank is no member.
+            return group, store
+        if "mapccl" in listed.values():
+            group._set_default_backend(ProcessGroup.BackendType.CUSTOM)
+            if listed.get("cpu") == Backend.GLOO:
+                gloo: Any = group._get_backend(torch.device("cpu"))
+                name_members(gloo, members)
+        elif Backend.GLOO in listed.values() and Backend.NCCL not in listed.values():
+            group._set_default_backend(ProcessGroup.BackendType.GLOO)
         return group, store
 
     distributed_c10d._new_process_group_helper = new_group  # type: ignore[assignment]
 
 
+def name_members(gloo: Any, members: list[int]) -> None:
+    """The default group lists none, and then any Gloo but a process's first crashes in a split."""
+    gloo.options.global_ranks_in_group = members or list(range(gloo.size()))
+
+
 def _patch_gloo_options() -> None:
     """split_group copies the accelerator's options. Ours are Gloo's, which cannot be copied."""
-    cls = torch.distributed.ProcessGroupGloo._Options
+    cls = torch.distributed.ProcessGroupGloo._Options  # type: ignore[attr-defined]
 
     def copy(options: Any, _memo: object) -> Any:
         twin = cls()
@@ -49,7 +83,21 @@ def _patch_gloo_options() -> None:
             setattr(twin, name, getattr(options, name))
         return twin
 
-    cls.__deepcopy__ = copy  # type: ignore[attr-defined]
+    cls.__deepcopy__ = copy
+
+
+def _patch_bfloat16_hooks() -> None:
+    """DDP knows its bfloat16 hooks by name, and refuses them unless NCCL or XCCL is installed."""
+    original: Any = DistributedDataParallel._check_comm_hook
+
+    @functools.wraps(original)
+    def check(model: DistributedDataParallel, hook: Any) -> None:
+        if model.device_type == "mapdev" and callable(hook):
+            hook = functools.partial(hook)
+            hook.__name__ = "hook"
+        original(model, hook)
+
+    DistributedDataParallel._check_comm_hook = check  # type: ignore[method-assign]
 
 
 def _patch_pipeline_shapes() -> None:

@@ -21,17 +21,19 @@ def join_group(rank, backend):
     join(backend)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def pool_of():
     """Gives ranks that have joined a group, and keeps them for the next test."""
-    pools = {}
+    pools, backends = {}, {}
 
     def find(size, backend=None):
-        kind = size, backend
-        if kind not in pools or not pools[kind].is_open:
-            pools[kind] = Ranks(size)
-            pools[kind].run(join_group, backend=backend)
-        return pools[kind]
+        if size not in pools or not pools[size].is_open:
+            pools[size] = Ranks(size)
+        ranks = pools[size]
+        if ranks not in backends or backends[ranks] != backend:
+            ranks.run(join_group, backend=backend)
+            backends[ranks] = backend
+        return ranks
 
     yield find
     for ranks in pools.values():

@@ -312,6 +312,20 @@ def test_functional_collectives(rank):
     assert_same(results, expected)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["default", "reduce-overhead"])
+def test_collectives_in_a_compiled_function(rank, mode):
+    @torch.compile(fullgraph=True, mode=mode)
+    def function(x):
+        dist.all_reduce(total := x.sin())
+        return functional.all_gather_single(total * x, 0, dist.group.WORLD) + 1
+
+    for step in range(4):  # Enough for a graph, if one were captured, to be replayed.
+        parts = [it + step for it in inputs(4)]
+        total = sum(it.sin() for it in parts)
+        assert_same(function(to_device(parts[rank])), torch.cat([total * it for it in parts]) + 1)
+
+
 def test_subgroups(rank):
     parts = inputs(4)
     for members in ([0, 2], [1], [1, 2]):
@@ -323,8 +337,16 @@ def test_subgroups(rank):
             dist.destroy_process_group(group)
 
 
-def test_cpu_tensors_go_to_gloo(rank):
-    parts = inputs(4)
-    dist.all_reduce(total := parts[rank].clone())
-    torch.testing.assert_close(total, sum(parts))
+def test_cpu_tensors_go_to_gloo_which_gives_the_same_results(rank):
+    def run(device):
+        own = inputs(SIZE, 1000)[rank].to(device)
+        total, first, mixed, gathered = (own.clone() for _ in range(4))
+        dist.all_reduce(total)
+        dist.broadcast(first, 0)
+        dist.all_to_all_single(mixed, own)
+        dist.reduce_scatter_single(part := own.new_empty(1, 1000), own)
+        dist.all_gather_single(gathered, own[:1])
+        return total, first, mixed, part, gathered
+
     assert dist.get_backend_config() == "cpu:gloo,mapdev:mapccl"
+    assert_same(run("mapdev"), run("cpu"))

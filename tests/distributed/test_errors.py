@@ -1,6 +1,5 @@
 """Wrong calls, and ranks that die or stay away, give errors and never hangs."""
 
-import time
 from datetime import timedelta
 
 import pytest
@@ -47,7 +46,8 @@ BAD_CALLS = {
     "dense mapdev tensors": lambda: dist.all_gather_single(ones(4), torch.ones(2)),
     "same device": lambda: dist.all_gather_single(ones(4).to("mapdev:0"), ones(2).to("mapdev:1")),
     "more than one element": lambda: dist.all_reduce(ones(1).expand(2)),
-    "[Ss]parse": lambda: dist.all_reduce(ones(2).to_sparse()),
+    "only dense tensors": lambda: dist.all_reduce(ones(2).to_sparse()),
+    "Gloo cannot read mapdev tensors": lambda: dist.new_group(backend="cpu:gloo,mapdev:gloo"),
     "A collective": lambda: in_a_graph(ones(2)),
 }
 
@@ -105,15 +105,14 @@ def test_without_the_checker_the_numbers_of_elements_must_still_agree():
 
 def lose_a_rank(rank, dies, call):
     join()
-    group = dist.new_group(timeout=timedelta(seconds=20 if dies else 2))
+    group = dist.new_group(timeout=timedelta(seconds=3600 if dies else 2))
     dist.barrier()
     if rank == 2:
         return die() if dies else None
-    start, x = time.monotonic(), ones(4)
+    x = ones(4)
     dist.all_reduce(x, group=group) if call == "all_reduce" else dist.recv(x, 2, group)
     with pytest.raises(RuntimeError, match="A rank has died, or did not make this call in time"):
         x.cpu()
-    assert time.monotonic() - start < 20
     dist.all_reduce(x, group=group)
     with pytest.raises(RuntimeError, match="the group has failed before"):
         x.cpu()
@@ -126,6 +125,21 @@ def lose_a_rank(rank, dies, call):
 def test_a_rank_that_dies_or_makes_no_call_is_an_error_and_the_device_lives_on(dies, call):
     with Ranks(3) as ranks:
         assert ranks.run(lose_a_rank, dies=dies, call=call) == [4, 4, None]
+
+
+def wait_in_a_chain(rank):
+    join(seconds=3600)
+    dist.barrier()
+    if rank == 2:
+        die()
+    dist.recv(x := ones(4), rank + 1)
+    with pytest.raises(RuntimeError, match="A rank has died"):
+        x.cpu()
+
+
+def test_a_failure_reaches_a_rank_that_waits_only_for_a_survivor():
+    with Ranks(3) as ranks:
+        ranks.run(wait_in_a_chain)
 
 
 def join_alone(rank):

@@ -54,7 +54,7 @@ def test_ranks_share_the_hosts_cores_unless_the_user_has_chosen(size, chosen, ex
 
 
 def use_a_bound_device(rank):
-    join(device_id=torch.device("mapdev", rank))
+    join(device_id=rank)
     assert dist.get_backend() == "mapccl"
     for group in (dist.split_group(split_ranks=[[0, 2]]), dist.new_group([0, 2])):
         if rank != 1:
@@ -62,6 +62,11 @@ def use_a_bound_device(rank):
     dist.barrier()
     with pytest.raises(RuntimeError, match="No backend type associated with device type cpu"):
         total_of(1, device="cpu")
+
+    join("cpu:gloo,mapdev:mapccl", device_id=rank)
+    mesh = dist.init_device_mesh("mapdev", (1, 3))  # It splits the default group.
+    for device in ("mapdev", "cpu"):
+        assert [total_of(rank + 1, it, device) for it in mesh.get_all_groups()] == [rank + 1, 6]
 
 
 def test_a_group_with_a_bound_device_splits():
@@ -166,6 +171,12 @@ def test_the_pages_program_runs(tmp_path):
 def test_the_example_under_torchrun(strategy):
     command = documented("-m examples.distributed fsdp").replace("fsdp", f"{strategy} --steps 3")
     assert losses_in(follow("sh", command)) == expected_losses(3)
+
+
+@pytest.mark.slow
+def test_a_benchmark_of_two_ranks_agrees_with_gloo():
+    output = follow("sh", "python -m benchmarks 'collectives: all-reduce' --rounds 1")
+    assert re.search(r"\| all-reduce, 64 MiB \| [\d.]+ ms \| [\d.]+ ms \|", output)
 
 
 @pytest.mark.slow

@@ -10,8 +10,9 @@ import pytest
 import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as checkpoint
+import torch.nn.functional as F
 from torch import nn
-from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
+from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
 from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor import Replicate, Shard, distribute_tensor
@@ -88,7 +89,7 @@ def test_ddp_with_its_options_and_a_hook(rank):
             find_unused_parameters=True,
             gradient_as_bucket_view=True,
         )
-        replica.register_comm_hook(None, allreduce_hook)
+        replica.register_comm_hook(None, default_hooks.allreduce_hook)
 
         def accumulate(batch):
             first, second = batch.chunk(2)
@@ -102,6 +103,14 @@ def test_ddp_with_its_options_and_a_hook(rank):
         return replica, accumulate
 
     check_training(strategy, **SMALL)
+
+
+def test_ddp_with_gradients_compressed_to_bfloat16(rank):
+    replica = DistributedDataParallel(nn.Linear(9, 1, bias=False).to("mapdev"))
+    replica.register_comm_hook(None, default_hooks.bf16_compress_hook)
+    rows = sample(2, 9)
+    replica(rows[rank].to("mapdev")).backward()
+    assert_same(replica.module.weight.grad[0], rows.bfloat16().mean(0).float(), rtol=0, atol=0)
 
 
 @pytest.mark.slow
@@ -162,6 +171,26 @@ def test_dtensors_change_their_placement(rank):
     assert_same((rows.T @ rows).redistribute(mesh, [Replicate()]).to_local(), whole.T @ whole)
     first, second = torch.rand_like(rows[:4].redistribute(mesh, [Shard(0)])).full_tensor().chunk(2)
     assert not torch.equal(first, second)
+
+
+@pytest.mark.parametrize(
+    ("dim", "key_heads", "mask_shape", "stays_split"),
+    [(0, 6, (2, 1, 5, 5), True), (1, 6, (5, 5), True), (1, 2, None, True), (1, 3, None, False)],
+)
+def test_attention_on_dtensors(rank, dim, key_heads, mask_shape, stays_split):
+    mesh, upstream = world(), sample(2, 6, 5, 8, seed=9)
+    heads = [6, key_heads, key_heads]
+    inputs = [sample(2, count, 5, 8, seed=i).requires_grad_() for i, count in enumerate(heads)]
+    shards = [distribute_tensor(it, mesh, [Shard(dim)]) for it in inputs]
+    masks = [sample(*mask_shape)] if mask_shape else []
+    expected = F.scaled_dot_product_attention(*inputs, *masks, enable_gqa=True)
+    expected.backward(upstream)
+    masks = [distribute_tensor(it, mesh) for it in masks]
+    output = F.scaled_dot_product_attention(*shards, *masks, enable_gqa=True)
+    output.full_tensor().backward(upstream.to("mapdev"))
+    assert (output.placements == (Shard(dim),)) == stays_split
+    assert_same(output.full_tensor().detach(), expected.detach())
+    assert_same([it.grad.full_tensor() for it in shards], [it.grad for it in inputs])
 
 
 def train_from_checkpoint(rank, folder, resumes):
