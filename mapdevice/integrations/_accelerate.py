@@ -15,6 +15,8 @@ from mapdevice.integrations._adapter import Adapter, Function, Step
 
 
 def _adapt(adapter: Adapter, state: ModuleType) -> None:
+    if not hasattr(state, "get_torch_accelerator_backend"):
+        raise TypeError("this version does not ask torch.accelerator for the device")
     alone, multi_gpu = state.DistributedType.NO, state.DistributedType.MULTI_GPU
 
     def choose_backend(

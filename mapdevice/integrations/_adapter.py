@@ -9,8 +9,15 @@ from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
 from typing import Any
 
+import torch
+
 Function = Callable[..., Any]
 Step = Callable[["Adapter", ModuleType], None]
+
+
+def means_mapdev(device: str | torch.device) -> bool:
+    """Under --as-cuda, "cuda" does too."""
+    return torch.device(device).type == "mapdev"
 
 
 def take(step: Step, module: str) -> None:
@@ -41,6 +48,8 @@ class Adapter:
         The original must have the parameters that the wrapper spells out, and must mention each
         name in `uses`. That is how we tell whether this version is one that we understand.
         """
+        if not hasattr(owner, name):  # Python's own message would blame a circular import.
+            raise AttributeError(f"it has no attribute {name!r}")
         original = getattr(owner, name)
         _check_fit(original, wrapper, uses)
 

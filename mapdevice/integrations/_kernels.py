@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from mapdevice.integrations._adapter import Adapter, Function, Step
+from mapdevice.integrations._adapter import Adapter, Function, Step, means_mapdev
 
 
 def _adapt(adapter: Adapter, kernels: ModuleType) -> None:
@@ -29,7 +29,7 @@ def _accept_mapdev(original: Function, device_type: str) -> None:
 def _give_true_name(original: Function, model: torch.nn.Module, *args: Any, **kwargs: Any) -> Any:
     """Under --as-cuda it would download kernels for a real GPU."""
     device = kwargs.get("device") or next((it.device for it in model.parameters()), "cpu")
-    if str(device).startswith(("cuda", "mapdev")) and torch.device(device).type == "mapdev":
+    if str(device).startswith(("cuda", "mapdev")) and means_mapdev(device):
         kwargs["device"] = "mapdev"
     return original(model, *args, **kwargs)
 

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from mapdevice import device as mapdev
-from mapdevice.integrations._adapter import Adapter, Function, Step
+from mapdevice.integrations._adapter import Adapter, Function, Step, means_mapdev
 
 
 class _Accelerator:
@@ -93,6 +93,8 @@ def _adapt_trainer(adapter: Adapter, package: ModuleType) -> None:
     _adapt_connector(adapter, package, connector, "_precision_flag", "_precision_plugin_flag")
     adapter.wrap(package.strategies.DDPStrategy, "determine_ddp_device_ids", _no_device_ids)
     adapter.wrap(package.utilities.memory, "is_oom_error", _is_out_of_memory)
+    adapter.wrap(package.callbacks.ThroughputMonitor, "_update", _wait_for_the_batch)
+    adapter.wrap(package.profilers.PyTorchProfiler, "_default_activities", _profile_kernels)
     _register(adapter, package, package.accelerators.AcceleratorRegistry)
     announce = package.utilities.rank_zero.rank_zero_info
 
@@ -127,7 +129,19 @@ def _adapt_connector(
 ) -> None:
     """`precision` and `plugin` name the attributes in which it keeps those two arguments."""
     single_device = package.strategies.SingleDeviceStrategy
+    fsdp = package.strategies.FSDPStrategy
     mixed_precision = package.plugins.precision.MixedPrecision
+
+    def follow_strategy(original: Function, self: Any, *args: Any, **kwargs: Any) -> None:
+        """Two strategies settle which accelerator is meant."""
+        original(self, *args, **kwargs)
+        accelerator, strategy = self._accelerator_flag, self._strategy_flag
+        is_on_cpu = isinstance(strategy, single_device) and strategy.root_device.type == "cpu"
+        is_fsdp = isinstance(strategy, fsdp) or str(strategy).startswith("fsdp")
+        if accelerator == "auto" and is_on_cpu:
+            self._accelerator_flag = "cpu"
+        elif accelerator in ("auto", "gpu") and is_fsdp and means_mapdev("cuda"):
+            self._accelerator_flag = "cuda"  # It takes no other.
 
     def choose_strategy(original: Function, self: Any) -> Any:
         strategy = original(self)
@@ -136,11 +150,19 @@ def _adapt_connector(
         return strategy
 
     def choose_precision(original: Function, self: Any) -> Any:
-        is_mixed = getattr(self, plugin) is None and getattr(self, precision).endswith("-mixed")
-        if isinstance(self.accelerator, _Accelerator) and is_mixed:
-            return mixed_precision(getattr(self, precision), "mapdev")
+        given = getattr(self, plugin)
+        if isinstance(self.accelerator, _Accelerator):
+            if given is None and getattr(self, precision).endswith("-mixed"):
+                return mixed_precision(getattr(self, precision), "mapdev")
+            if isinstance(given, mixed_precision) and not means_mapdev(given.device):
+                raise ValueError(
+                    f"{type(given).__name__}(device={given.device!r}) would leave a model on "
+                    "mapdev in float32. Give it device='mapdev', or choose another accelerator."
+                )
         return original(self)
 
+    flags = ["_accelerator_flag", "_strategy_flag"]
+    adapter.wrap(connector, "_check_config_and_set_final_flags", follow_strategy, uses=flags)
     adapter.wrap(connector, "_choose_auto_accelerator", lambda original: "mapdev")
     adapter.wrap(connector, "_choose_gpu_accelerator_backend", lambda original: "mapdev")
     adapter.wrap(connector, "_choose_strategy", choose_strategy, uses=["_parallel_devices"])
@@ -155,6 +177,19 @@ def _no_device_ids(original: Function, self: Any) -> Any:
 def _is_out_of_memory(original: Function, exception: BaseException) -> Any:
     """The search for a batch size looks for the word CUDA in the message."""
     return isinstance(exception, torch.OutOfMemoryError) or original(exception)
+
+
+def _wait_for_the_batch(
+    original: Function, self: Any, trainer: Any, *args: Any, **kwargs: Any
+) -> None:
+    """Or the monitor would time only the launches."""
+    if trainer.strategy.root_device.type == "mapdev":
+        mapdev.synchronize(trainer.strategy.root_device)
+    original(self, trainer, *args, **kwargs)
+
+
+def _profile_kernels(original: Function, self: Any) -> Any:
+    return [*original(self), torch.profiler.ProfilerActivity.PrivateUse1]
 
 
 def _collect_rng_states(original: Function, include_cuda: bool = True) -> Any:

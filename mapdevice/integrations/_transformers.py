@@ -11,12 +11,12 @@ import torch
 
 from mapdevice import device as mapdev
 from mapdevice.device._devices import device_index
-from mapdevice.integrations._adapter import Adapter, Function, Step
+from mapdevice.integrations._adapter import Adapter, Function, Step, means_mapdev
 
 
 def _adapt_utils(adapter: Adapter, utils: ModuleType) -> None:
     adapter.wrap(utils, "is_torch_bf16_gpu_available", lambda original: mapdev.is_bf16_supported())
-    if torch.device("cuda").type == "mapdev":  # --as-cuda. TF32 only permits a loss of precision.
+    if means_mapdev("cuda"):  # --as-cuda. TF32 only permits a loss of precision.
         adapter.wrap(utils, "is_torch_tf32_available", lambda original: True)
 
 

@@ -6,6 +6,7 @@ import types
 import pytest
 
 from mapdevice._imports import after_import
+from mapdevice.integrations import _accelerate
 from mapdevice.integrations._adapter import take
 from support import run_python
 
@@ -105,10 +106,17 @@ def test_strange_versions_are_imported_with_a_warning(tmp_path):
     assert "kernels" not in warnings
 
 
+def test_an_accelerate_that_cannot_find_the_device_gets_a_warning(monkeypatch):
+    """In 1.6 every wrapped function fits, and yet it trains on the CPU."""
+    monkeypatch.delattr("accelerate.state.get_torch_accelerator_backend")
+    with pytest.warns(UserWarning, match="use the CPU.*does not ask torch.accelerator"):
+        take(_accelerate.STEPS["accelerate.state"], "accelerate.state")
+
+
 @pytest.mark.parametrize(
     ("source", "reason"),
     [
-        ("def other(device): return device.index", "has no attribute 'place'"),
+        ("def other(device): return device.index", "it has no attribute 'place'"),
         ("def place(device, rank): return device.index", r"takes \['device', 'rank'\]"),
         ("def place(device): return device.ordinal", r"does not use \['index'\]"),
     ],

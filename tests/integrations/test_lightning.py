@@ -133,6 +133,31 @@ def test_ways_to_name_the_device(runs_on, options, device, dtype):
     assert lightning.Fabric(**options).device == torch.device(device)
 
 
+@pytest.mark.parametrize("device", ["cpu", "mapdev:1"])
+def test_a_strategy_may_name_the_device(pl, fabric_package, runs_on, device):
+    with runs_on(device, dtype=torch.bfloat16):
+        strategy = pl.strategies.SingleDeviceStrategy(device)
+        fit(pl, fast_dev_run=True, strategy=strategy, precision="bf16-mixed")
+        fabric = fabric_package.Fabric(
+            strategy=fabric_package.strategies.SingleDeviceStrategy(device), precision="bf16-mixed"
+        )
+        fabric.setup(new_network())(sample(4, 8).to(device))
+
+
+@pytest.mark.parametrize("device", ["mapdev", "cpu"])
+def test_a_precision_plugin(pl, runs_on, device):
+    plugin = pl.plugins.MixedPrecision("bf16-mixed", device)
+    with runs_on({"mapdev": "mapdev:0"}.get(device, device), dtype=torch.bfloat16):
+        fit(pl, fast_dev_run=True, accelerator=device, plugins=plugin)
+
+
+@pytest.mark.parametrize("device", ["cuda", "cpu"])
+def test_a_precision_plugin_for_another_device_is_refused(pl, fabric_package, device):
+    for package, interface in [(pl, pl.Trainer), (fabric_package, fabric_package.Fabric)]:
+        with pytest.raises(ValueError, match=f"'{device}'.*float32.*device='mapdev'"):
+            interface(plugins=package.plugins.MixedPrecision("bf16-mixed", device))
+
+
 @pytest.mark.parametrize("devices", [2, -1, "0,1"])
 def test_several_devices_mean_ddp(devices):
     trainer = new_trainer(lightning, accelerator="mapdev", devices=devices)
@@ -181,6 +206,20 @@ def test_the_trainer_names_the_device_and_reports_its_memory(pl, caplog, monkeyp
     assert "Using mapdev devices [1], precision bf16-mixed" in caplog.text
     held = torch.empty(1000, device="mapdev:1")
     assert trainer.accelerator.get_device_stats(held.device)["allocated_bytes.all.current"] >= 4000
+
+
+def test_the_throughput_monitor_waits_for_the_device(pl, monkeypatch):
+    waits = []
+    monkeypatch.setattr(torch.mapdev, "synchronize", waits.append)
+    fit(pl, max_steps=3, limit_val_batches=0, callbacks=pl.callbacks.ThroughputMonitor(len))
+    assert waits == [torch.device("mapdev:0")] * 3
+
+
+@pytest.mark.slow
+def test_the_profiler_sees_kernels(pl, tmp_path):
+    profiler = pl.profilers.PyTorchProfiler(tmp_path, "profile")
+    fit(pl, profiler=profiler)
+    assert sum(it.self_device_time_total for it in profiler.function_events) > 0
 
 
 def test_the_accelerator_can_be_sent_to_a_spawned_process(pl):

@@ -50,6 +50,14 @@ def check_that_no_gpu_kernel_is_sought():
                 )
 
 
+def check_that_fsdp_finds_its_gpu():
+    for interface in (lightning.Trainer, lightning.Fabric):
+        for name in ("auto", "gpu"):
+            chosen = interface(accelerator=name, strategy="fsdp", devices=1, precision="bf16-mixed")
+            assert chosen.strategy.root_device == torch.device("cuda:0")
+
+
+check_that_fsdp_finds_its_gpu()
 # Trainer comes last: as on a GPU, Lightning cannot read the switch with which it allows TF32.
 for task, name in [(complete, "cuda"), (predict, "cuda"), (predict, "gpu"), (fine_tune, "cuda")]:
     (expected, _), (actual, device) = task("cpu"), task(name)
