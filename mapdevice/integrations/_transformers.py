@@ -130,6 +130,19 @@ def _update_offloaded(
     return states
 
 
+def _adapt_batching(adapter: Adapter, runner: ModuleType) -> None:
+    uses = ["inputs_and_outputs", "compute_stream"]
+    adapter.wrap(runner.ModelRunner, "compute_batch", _wait_for_inputs, uses=uses)
+
+
+def _wait_for_inputs(original: Function, self: Any, *args: Any, **kwargs: Any) -> Any:
+    """`generate_batch` writes its inputs on one stream, and reads them on another at once."""
+    stream = self.inputs_and_outputs.compute_stream
+    if stream is not None:
+        stream.wait_stream(mapdev.current_stream(stream.device))
+    return original(self, *args, **kwargs)
+
+
 def _adapt_distributed(adapter: Adapter, utils: ModuleType) -> None:
     utils.DISTRIBUTED_BACKEND_MAP["mapdev"] = "mapccl"
 
@@ -141,5 +154,6 @@ STEPS: dict[str, Step] = {
     "transformers.pipelines.base": _adapt_pipelines,
     "transformers.integrations.accelerate": _adapt_device_maps,
     "transformers.cache_utils": _adapt_caches,
+    "transformers.generation.continuous_batching.model_runner": _adapt_batching,
     "transformers.distributed.utils": _adapt_distributed,
 }

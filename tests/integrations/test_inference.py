@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, pipeline
+from transformers import AutoModelForCausalLM, ContinuousBatchingConfig, GenerationConfig, pipeline
 
 from support import assert_same, run_python
 
@@ -79,6 +79,20 @@ def test_an_offloaded_cache_has_no_race(llama, tokens, cache):
     model = load(llama, device_map="mapdev")
     with torch.mapdev.check_hazards():
         generate(model, tokens, num_beams=2, cache_implementation=cache)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("device", ["cpu", "mapdev:0", "mapdev:1"])
+def test_continuous_batching_has_no_race(llama, tokens, runs_on, device):
+    expected = load(llama).generate(tokens[:4], max_new_tokens=6)[:, -6:].tolist()
+    model = load(llama, device_map=device)
+    with torch.mapdev.check_hazards(), runs_on(device):
+        results = model.generate_batch(
+            tokens[:4].tolist(),
+            GenerationConfig(max_new_tokens=6, eos_token_id=-1),
+            ContinuousBatchingConfig(num_blocks=8, max_batch_tokens=32),
+        ).values()
+    assert [(it.error, it.generated_tokens) for it in results] == [(None, it) for it in expected]
 
 
 def test_sampling_follows_the_seed(llama, tokens):
