@@ -35,57 +35,66 @@ void Backend::shutdown() {
 
 Backend::Handle Backend::collective(const CallType& type, c10::Device device,
                                     std::chrono::milliseconds timeout, Body body) {
-  Call call(type, transport_, {this, Lane::Use::Collectives}, device,
-            timeout == c10d::kUnsetTimeout ? options_->timeout : timeout);
-  std::unique_lock lock(mutex_);
-  const driver::Point last = last_collective_;
-  lock.unlock();
-  // They must reach Gloo in order, even if this one is on another device.
-  driver::wait_for(runtime::current_queue(), last);
+  if (timeout == c10d::kUnsetTimeout) timeout = options_->timeout;
   ++collectives_;
-
-  const auto note = c10::make_scope_exit([&] {  // A call that throws may have queued steps too.
-    const driver::Point end = driver::end_of(runtime::current_queue());
-    lock.lock();
-    last_collective_ = end;
-  });
-  return noted(call.finish(body(call)));
+  return noted(queue(type, {this, Lane::Use::Collectives}, device, timeout, body));
 }
 
 Backend::Handle Backend::message(const CallType& type, const Lane& lane, c10::Device device,
                                  Body body) {
-  TORCH_CHECK_VALUE(checked_rank(lane.peer) != rank_, "mapccl cannot pass a message from rank ",
-                    rank_, " to itself");
+  checked_rank(lane.peer);
   TORCH_CHECK_VALUE(lane.tag >= 0 && lane.tag <= Transport::kMaxTag, "A tag must be from 0 to ",
                     Transport::kMaxTag, ", but got ", lane.tag);
-  Call call(type, transport_, lane, device, options_->timeout);
-  return noted(call.finish(body(call)));
+  return noted(queue(type, lane, device, options_->timeout, body));
+}
+
+c10::intrusive_ptr<Work> Backend::queue(const CallType& type, const Lane& lane, c10::Device device,
+                                        std::chrono::milliseconds timeout, Body body) {
+  Call call(type, transport_, lane, device, timeout);
+  std::unique_lock lock(mutex_);
+  const driver::Point last = lane_ends_[lane];
+  lock.unlock();
+  // A lane's calls must reach Gloo in order, even if this one is on another device.
+  driver::wait_for(runtime::current_queue(), last);
+
+  const auto note = c10::make_scope_exit([&] {  // A call that throws may have queued steps too.
+    const driver::Point end = driver::end_of(runtime::current_queue());
+    lock.lock();
+    // There may be a new tag for every message.
+    std::erase_if(lane_ends_, [](const auto& it) {
+      return it.first.use != Lane::Use::Collectives && it.second.mark.reached();
+    });
+    lane_ends_[lane] = end;
+  });
+  return call.finish(body(call));
 }
 
 Backend::Handle Backend::noted(c10::intrusive_ptr<Work> work) {
   const std::lock_guard lock(mutex_);
-  if (coalesced_) coalesced_->push_back(work);
+  if (batch_) batch_->works.push_back(work);
   return work;
 }
 
 // Calls cannot block each other, so a batch of them needs only one handle for all.
 void Backend::startCoalescing() {
   const std::lock_guard lock(mutex_);
-  coalesced_.emplace();
+  batch_ = Batch();
 }
 
 Backend::Handle Backend::endCoalescing() {
   std::unique_lock lock(mutex_);
-  const auto works = std::exchange(coalesced_, std::nullopt);
+  std::optional<Batch> batch = std::exchange(batch_, std::nullopt);
   lock.unlock();
-  TORCH_CHECK(works, "Coalescing was ended without having been started");
+  TORCH_CHECK(batch, "Coalescing was ended without having been started");
+  deliver_own_messages(*batch);
 
+  const auto& works = batch->works;
   const c10::DeviceIndex index =
-      works->empty() ? runtime::current_device() : works->front()->device().index();
+      works.empty() ? runtime::current_device() : works.front()->device().index();
   const c10::Stream joins = stream_of({this, Lane::Use::Joins}, index);
   const c10::StreamGuard on_lane(joins);
   Tensors results;
-  for (const auto& work : *works) {
+  for (const auto& work : works) {
     driver::wait_for(runtime::current_queue(), work->end());
     std::ranges::copy(work->result(), std::back_inserter(results));
   }

@@ -33,7 +33,7 @@ class Backend final : public c10d::Backend {
   Handle endCoalescing() override;
   void waitForPendingWorks() override { transport_.finish(); }
   void shutdown() override;
-  void abort() override { transport_.close(); }
+  void abort() override { transport_.abort(); }
 
   // Reductions (reducing.cpp).
   Handle allreduce(Tensors& tensors, const c10d::AllreduceOptions& options) override;
@@ -68,12 +68,22 @@ class Backend final : public c10d::Backend {
   Handle recvAnysource(Tensors& tensors, int tag) override;
 
  private:
-  // Queues `body` on a lane of `device`. It returns the results.
+  // The calls since startCoalescing().
+  struct Batch {
+    std::vector<c10::intrusive_ptr<Work>> works;
+    std::multimap<int, at::Tensor> to_self, from_self;  // By tag. They are paired at the end.
+  };
+
+  // These queue `body` on a lane of `device`. It returns the results.
   using Body = c10::function_ref<Tensors(Call&)>;
   Handle collective(const CallType& type, c10::Device device, std::chrono::milliseconds timeout,
                     Body body);
   Handle message(const CallType& type, const Lane& lane, c10::Device device, Body body);
+  c10::intrusive_ptr<Work> queue(const CallType& type, const Lane& lane, c10::Device device,
+                                 std::chrono::milliseconds timeout, Body body);
   Handle noted(c10::intrusive_ptr<Work> work);
+  Handle note_own_message(const CallType& type, const at::Tensor& tensor, int tag);
+  void deliver_own_messages(Batch& batch);
 
   int checked_rank(int64_t rank) const;
   // The list of a call that takes one tensor for each rank, like `own` at this rank's place.
@@ -87,8 +97,8 @@ class Backend final : public c10d::Backend {
   std::atomic<uint64_t> collectives_ = 0;
 
   std::mutex mutex_;  // Never held while queueing, which may wait.
-  driver::Point last_collective_;
-  std::optional<std::vector<c10::intrusive_ptr<Work>>> coalesced_;
+  std::map<Lane, driver::Point> lane_ends_;
+  std::optional<Batch> batch_;
 };
 
 // The one tensor of a call. Lists of them are a relic of one process driving many devices.

@@ -171,6 +171,7 @@ Backend::Handle Backend::barrier(const c10d::BarrierOptions& options) {
 
 Backend::Handle Backend::send(Tensors& tensors, int peer, int tag) {
   const at::Tensor& tensor = only(tensors);
+  if (peer == rank_) return note_own_message(kSend, tensor, tag);
   return message(kSend, {this, Lane::Use::Sends, peer, tag}, device_of({tensor}), [&](Call& call) {
     const at::Tensor data = call.input(tensor);
     call.queue({.kind = Step::Kind::Send, .peer = peer, .tag = tag, .intent{"a message", tensor}},
@@ -181,6 +182,7 @@ Backend::Handle Backend::send(Tensors& tensors, int peer, int tag) {
 
 Backend::Handle Backend::recv(Tensors& tensors, int peer, int tag) {
   const at::Tensor& tensor = only(tensors);
+  if (peer == rank_) return note_own_message(kReceive, tensor, tag);
   const Lane lane{this, Lane::Use::Receives, peer, tag};
   return message(kReceive, lane, device_of({tensor}), [&](Call& call) {
     const at::Tensor data = call.output(tensor);
@@ -189,6 +191,34 @@ Backend::Handle Backend::recv(Tensors& tensors, int peer, int tag) {
         runtime::writes(data));
     return tensors;
   });
+}
+
+// A ring of one rank passes messages to itself. As in NCCL, both ends must be in one batch.
+Backend::Handle Backend::note_own_message(const CallType& type, const at::Tensor& tensor, int tag) {
+  const auto work = c10::make_intrusive<Work>(rank_, type.op, device_of({tensor}), Tensors());
+  const std::lock_guard lock(mutex_);
+  TORCH_CHECK_VALUE(batch_, "mapccl can pass a message from rank ", rank_,
+                    " to itself only in batch_isend_irecv");
+  (type.op == c10d::OpType::SEND ? batch_->to_self : batch_->from_self).emplace(tag, tensor);
+  return work;
+}
+
+void Backend::deliver_own_messages(Batch& batch) {
+  const auto fits = [](const auto& sent, const auto& expected) {
+    return sent.first == expected.first && Intent("", sent.second).matches({"", expected.second});
+  };
+  TORCH_CHECK_VALUE(std::ranges::equal(batch.to_self, batch.from_self, fits), "What rank ", rank_,
+                    " sends to itself differs from what it expects, in count, tag, dtype or size");
+  auto sent = batch.to_self.begin();
+  for (const auto& expected : batch.from_self) {
+    const at::Tensor &source = (sent++)->second, &target = expected.second;
+    const Lane lane{this, Lane::Use::Receives, rank_};
+    batch.works.push_back(
+        queue(kReceive, lane, device_of({source, target}), options_->timeout, [&](Call& call) {
+          copy_elements(call.output(target), call.input(source));
+          return Tensors{target};
+        }));
+  }
 }
 
 Backend::Handle Backend::recvAnysource(Tensors&, int) {

@@ -5,6 +5,16 @@
 #include <ATen/ops/view_as_real.h>
 
 namespace mapdev::distributed {
+namespace {
+
+bool has_arithmetic(at::ScalarType dtype) {
+  static constexpr at::ScalarType kDtypes[] = {
+      at::kBool, at::kByte,     at::kChar,  at::kShort,  at::kInt,          at::kLong,
+      at::kHalf, at::kBFloat16, at::kFloat, at::kDouble, at::kComplexFloat, at::kComplexDouble};
+  return std::ranges::count(kDtypes, dtype) > 0;
+}
+
+}  // namespace
 
 using enum c10d::ReduceOp::RedOpType;
 
@@ -22,12 +32,10 @@ Reduction::Reduction(const c10d::ReduceOp& op, const at::Tensor& tensor, int ran
   const bool is_whole = c10::isIntegralType(dtype_, /*includeBool=*/true);
   const bool is_bitwise = plain_ == BAND || plain_ == BOR || plain_ == BXOR;
   const bool is_sum = plain_ == SUM || plain_ == AVG || plain_ == PREMUL_SUM;
-  const bool is_storage_only = c10::isFloat8Type(dtype_) || c10::isBarebonesUnsignedType(dtype_) ||
-                               dtype_ == at::kComplexHalf;
   const bool is_valid = is_whole ? !has_factor() && !(plain_ == AVG && dtype_ == at::kBool)
                                  : !is_bitwise && (is_sum || !tensor.is_complex());
-  TORCH_CHECK_TYPE(is_valid && !is_storage_only, "mapccl cannot use ReduceOp.", name(), " on ",
-                   c10::getDtypeNames(dtype_).first);
+  TORCH_CHECK_TYPE(is_valid && has_arithmetic(dtype_), "mapccl cannot use ReduceOp.", name(),
+                   " on ", c10::getDtypeNames(dtype_).first);
 
   if (is_sum) plain_ = dtype_ == at::kBool ? MAX : SUM;
   // A sum must not overflow on its way to a mean that fits.

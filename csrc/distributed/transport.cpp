@@ -4,6 +4,7 @@
 #include <ATen/ops/from_blob.h>
 #include <ATen/record_function.h>
 #include <c10/core/InferenceMode.h>
+#include <c10/util/ScopeExit.h>
 
 #include "driver/driver.h"
 
@@ -27,7 +28,7 @@ at::Tensor bytes_of(const Operand& operand) {
 // Sends and receives that are under way together, so that their order cannot deadlock.
 class Messages {
  public:
-  Messages(c10d::Backend& gloo, const Step& step) : gloo_(gloo), timeout_(step.timeout) {}
+  Messages(c10d::Backend& gloo, const Step& step) : gloo_(gloo), step_(step) {}
 
   void send(const at::Tensor& bytes, int peer, int tag) {
     std::vector<at::Tensor> list{bytes};
@@ -38,12 +39,12 @@ class Messages {
     if (bytes.numel() > 0) pending_.push_back(gloo_.recv(list, peer, tag));
   }
   void wait() {
-    for (const auto& message : std::exchange(pending_, {})) message->wait(timeout_);
+    for (const auto& it : std::exchange(pending_, {})) step_.transport->await(*it, step_.timeout);
   }
 
  private:
   c10d::Backend& gloo_;
-  const std::chrono::milliseconds timeout_;
+  const Step& step_;
   std::vector<c10::intrusive_ptr<c10d::Work>> pending_;
 };
 
@@ -156,12 +157,30 @@ std::invoke_result_t<Use, c10d::Backend&> Transport::attempt(Use use) {
   try {
     return use(*held);
   } catch (const std::exception& error) {
-    const std::lock_guard lock(mutex_);
-    gloo_.reset();
-    failure_ =
-        c10::str("A rank has died, or did not make this call in time. Gloo says: ", error.what());
-    throw std::runtime_error(failure_);
+    throw std::runtime_error(fail(
+        c10::str("A rank has died, or did not make this call in time. Gloo says: ", error.what())));
   }
+}
+
+std::string Transport::fail(const std::string& reason) {
+  c10::intrusive_ptr<c10d::Backend> gloo;  // As in close().
+  const std::lock_guard lock(mutex_);
+  gloo.swap(gloo_);
+  if (failure_.empty()) failure_ = reason;
+  for (c10d::Work* message : awaited_) message->abort();
+  return failure_;
+}
+
+void Transport::await(c10d::Work& message, std::chrono::milliseconds timeout) {
+  std::unique_lock lock(mutex_);
+  if (!failure_.empty()) throw std::runtime_error(failure_);
+  awaited_.insert(&message);
+  lock.unlock();
+  const auto forget = c10::make_scope_exit([&] {
+    lock.lock();
+    awaited_.erase(&message);
+  });
+  if (!message.wait(timeout)) throw std::runtime_error("the wait was abandoned");
 }
 
 void Transport::check_open() {
@@ -193,6 +212,11 @@ void Transport::close() {
   const std::lock_guard lock(mutex_);
   gloo.swap(gloo_);
   is_closed_ = true;
+}
+
+void Transport::abort() {
+  fail("The group was aborted.");
+  close();
 }
 
 void Transport::close_all(bool finishes) {

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <mutex>
+#include <set>
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
 #include "abi/launch.h"
@@ -52,12 +53,18 @@ class Transport {
   // Steps that have not begun will fail.
   void close();
   static void close_all(bool finishes);
+  // Closes, and also fails the steps that are waiting for a peer.
+  void abort();
+  // Waits for a send or a receive, unless the transport is aborted or fails meanwhile.
+  void await(c10d::Work& message, std::chrono::milliseconds timeout);
 
  private:
   explicit Transport(c10::intrusive_ptr<c10d::Backend> gloo)
       : rank_(gloo->getRank()), gloo_(std::move(gloo)) {}
   void take(const Step& step, Operands operands);
-  // Calls `use` with Gloo, and hangs up if that fails: a rank that waits for us then fails too.
+  // Returns the first failure. Gloo hangs up once the steps that are under way have let go of it.
+  std::string fail(const std::string& reason);
+  // Calls `use` with Gloo, and fails if that does: a rank that waits for us then fails too.
   template <class Use>
   std::invoke_result_t<Use, c10d::Backend&> attempt(Use use);
 
@@ -67,6 +74,7 @@ class Transport {
   c10::intrusive_ptr<c10d::Backend> gloo_;
   std::string failure_;  // After one, the ranks are out of step for good.
   std::map<const driver::Stream*, driver::Mark> last_queued_;
+  std::set<c10d::Work*> awaited_;
   bool is_agreed_ = false;  // Of the collective that is running. There is one at a time.
 };
 

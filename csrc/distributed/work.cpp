@@ -1,5 +1,6 @@
 #include "distributed/work.h"
 
+#include "driver/host_wait.h"
 #include "runtime/device.h"
 
 namespace mapdev::distributed {
@@ -22,14 +23,16 @@ Work::Work(int rank, c10d::OpType type, c10::Device device, std::vector<at::Tens
 }
 
 bool Work::wait(std::chrono::milliseconds timeout) {
-  synchronize();
   if (timeout != kNoTimeout) {
     for (const auto deadline = driver::Clock::now() + timeout; !isCompleted();) {
       TORCH_CHECK_WITH(DistBackendError, driver::Clock::now() < deadline, "The wait for ",
                        c10d::opTypeToString(opType_), " timed out after ", timeout.count(), " ms");
       std::this_thread::sleep_for(std::chrono::microseconds(100));
+      driver::check_interrupt();
     }
-  } else if (opType_ == c10d::OpType::BARRIER) {
+  }
+  synchronize();  // Only now, so that a wait that has timed out leaves the stream free.
+  if (opType_ == c10d::OpType::BARRIER) {
     runtime::synchronize(driver::end_of(current_queue_of(device_)));
   }
   return true;

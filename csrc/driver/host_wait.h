@@ -19,5 +19,7 @@ void set_wait_hooks(const WaitHooks& hooks);
 
 // The caller must hold no lock: the hooks may run Python's signal handlers.
 void host_wait(Counter& counter, uint64_t target);
+// For a wait that polls.
+void check_interrupt();
 
 }  // namespace mapdev::driver

@@ -2,12 +2,14 @@
 
 import functools
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any
 
 import torch
 from torch.distributed import Backend, BackendConfig, ProcessGroup, distributed_c10d
 from torch.nn.parallel import DistributedDataParallel
 
+from mapdevice import _C
 from mapdevice._imports import after_import
 
 # The ops through which scaled_dot_product_attention reaches a vendor's kernel.
@@ -33,6 +35,8 @@ def register_sharding(name: str, rule: Callable[..., list[list[Any]]]) -> None:
 
 def apply_patches() -> None:
     _patch_new_groups()
+    _patch_barrier()
+    _patch_timeouts()
     _patch_gloo_options()
     _patch_bfloat16_hooks()
     after_import("torch.distributed.pipelining.stage", _patch_pipeline_shapes)
@@ -71,6 +75,40 @@ def _patch_new_groups() -> None:
 def name_members(gloo: Any, members: list[int]) -> None:
     """The default group lists none, and then any Gloo but a process's first crashes in a split."""
     gloo.options.global_ranks_in_group = members or list(range(gloo.size()))
+
+
+def _patch_barrier() -> None:
+    """A group that has Gloo too gives it the barriers. NCCL's would wait for the current stream."""
+    original: Any = ProcessGroup.barrier
+
+    @functools.wraps(original)
+    def barrier(group: ProcessGroup, *args: Any, **kw: Any) -> Any:
+        options = kw.get("opts")
+        blocks_in_gloo = options and not options.asyncOp and options.device == torch.device("cpu")
+        if blocks_in_gloo and _serves_mapdev(group) and _C.is_initialized():
+            torch.accelerator.current_stream().synchronize()
+        return original(group, *args, **kw)
+
+    ProcessGroup.barrier = barrier  # type: ignore[method-assign, assignment]
+
+
+def _patch_timeouts() -> None:
+    """Trainers shorten the timeout after the first step, by a function that knows NCCL and Gloo."""
+    original = distributed_c10d._set_pg_timeout
+
+    @functools.wraps(original)
+    def set_timeout(timeout: timedelta, group: ProcessGroup | None = None) -> None:
+        group = group or distributed_c10d._get_default_group()
+        if isinstance(group, ProcessGroup) and _serves_mapdev(group):
+            group.set_timeout(timeout)
+        else:
+            original(timeout, group)
+
+    distributed_c10d._set_pg_timeout = set_timeout
+
+
+def _serves_mapdev(group: ProcessGroup) -> bool:
+    return torch.device("mapdev") in group._device_types
 
 
 def _patch_gloo_options() -> None:

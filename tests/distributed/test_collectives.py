@@ -258,6 +258,23 @@ def test_batched_messages_in_an_order_that_would_deadlock_one_by_one(rank):
     assert_same(received, [parts[peer] for peer in peers])
 
 
+def test_a_batch_may_hold_messages_to_oneself(rank):
+    parts = inputs(4, 4)
+    own = to_device(parts[rank])
+    plain, transposed, passed = (blank(own) for _ in range(3))
+    ops = [
+        dist.P2POp(dist.irecv, plain, rank, tag=1),
+        dist.P2POp(dist.irecv, transposed.T, rank),
+        dist.P2POp(dist.irecv, passed, (rank - 1) % SIZE),
+        dist.P2POp(dist.isend, own, (rank + 1) % SIZE),
+        dist.P2POp(dist.isend, own, rank),
+        dist.P2POp(dist.isend, 2 * own, rank, tag=1),
+    ]
+    for work in dist.batch_isend_irecv(ops):
+        work.wait()
+    assert_same([plain, transposed, passed], [2 * parts[rank], parts[rank].T, parts[rank - 1]])
+
+
 def test_messages_keep_their_order_within_a_tag_alone(rank):
     tags = [5, 7, 5]
     if rank == 0:

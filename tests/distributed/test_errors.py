@@ -1,5 +1,7 @@
 """Wrong calls, and ranks that die or stay away, give errors and never hangs."""
 
+import contextlib
+import time
 from datetime import timedelta
 
 import pytest
@@ -25,10 +27,15 @@ def in_a_graph(x):
         dist.all_reduce(x)
 
 
+def to_oneself(*ops):
+    dist.batch_isend_irecv([dist.P2POp(*op, dist.get_rank()) for op in ops])
+
+
 BAD_CALLS = {
     "cannot use ReduceOp.BAND on float32": lambda: dist.all_reduce(ones(2), ReduceOp.BAND),
     "cannot use ReduceOp.AVG on bool": lambda: dist.all_reduce(ones(2).bool(), ReduceOp.AVG),
     "ReduceOp.SUM on float8": lambda: dist.all_reduce(ones(2).to(torch.float8_e5m2)),
+    "ReduceOp.SUM on float4": lambda: dist.all_reduce(ones(2).view(torch.float4_e2m1fn_x2)),
     "The factor of PREMUL_SUM": lambda: dist.all_reduce(
         ones(2).to("mapdev:0"), ReduceOp.PREMUL_SUM(ones(1).to("mapdev:1"))
     ),
@@ -40,7 +47,9 @@ BAD_CALLS = {
     "do not share 3 rows": lambda: dist.all_to_all_single(ones(3), ones(3)),
     "do not share 4 rows": lambda: dist.all_to_all_single(ones(4), ones(4), [5, -1], [2, 2]),
     "no rank 2": lambda: dist.broadcast(ones(2), group_src=2),
-    "to itself": lambda: dist.isend(ones(2), dist.get_rank()),
+    "to itself only in batch": lambda: dist.isend(ones(2), dist.get_rank()),
+    "sends to itself differs": lambda: to_oneself((dist.isend, ones(2)), (dist.irecv, ones(3))),
+    "in count, tag": lambda: to_oneself((dist.isend, ones(2))),
     "A tag must be": lambda: dist.isend(ones(2), 1 - dist.get_rank(), tag=-1),
     "receive from any rank": lambda: dist.recv(ones(2)),
     "dense mapdev tensors": lambda: dist.all_gather_single(ones(4), torch.ones(2)),
@@ -140,6 +149,52 @@ def wait_in_a_chain(rank):
 def test_a_failure_reaches_a_rank_that_waits_only_for_a_survivor():
     with Ranks(3) as ranks:
         ranks.run(wait_in_a_chain)
+
+
+def wait_for_two_peers(rank):
+    join(seconds=3600)
+    dist.barrier()
+    x = ones(4)
+    if rank == 2:
+        time.sleep(0.1)
+        die()
+    elif rank == 1:
+        dist.irecv(ones(4), 0)  # It never comes, and must not keep the connection to rank 0 open.
+    dist.recv(x, rank + 1)
+    with pytest.raises(RuntimeError, match="A rank has died"):
+        x.cpu()
+    with contextlib.suppress(RuntimeError):
+        mapdev.synchronize()  # The irecv has an error of its own.
+
+
+@pytest.mark.slow
+def test_a_failure_ends_the_groups_other_messages():
+    with Ranks(3) as ranks:
+        ranks.run(wait_for_two_peers)
+
+
+@pytest.mark.parametrize("call", ["all_reduce", "recv"])
+def test_an_abort_ends_a_call_that_waits_for_a_peer(rank, call):
+    group, x = dist.new_group(), ones(4)
+    if rank == 0:
+        dist.all_reduce(x, group=group) if call == "all_reduce" else dist.recv(x, 1, group)
+        time.sleep(0.05)
+        group.abort()
+        with pytest.raises(RuntimeError, match="The group was aborted"):
+            x.cpu()
+    check_the_group_still_works()
+    dist.destroy_process_group(group)
+
+
+def test_a_groups_timeout_can_be_shortened(rank):
+    group = dist.new_group()
+    dist.distributed_c10d._set_pg_timeout(timedelta(milliseconds=50), group)
+    if rank == 0:
+        dist.all_reduce(x := ones(4), group=group)
+        with pytest.raises(RuntimeError, match="Timed out waiting 50ms"):
+            x.cpu()
+    check_the_group_still_works()
+    dist.destroy_process_group(group)
 
 
 def join_alone(rank):

@@ -2,6 +2,8 @@
 
 import datetime
 import json
+import signal
+import time
 
 import pytest
 import torch
@@ -103,18 +105,42 @@ def test_a_wait_with_a_timeout_blocks_the_host(rank):
     if rank == 0:
         with pytest.raises(dist.DistBackendError, match="timed out after 20 ms"):
             work.wait(datetime.timedelta(milliseconds=20))
+        assert mapdev.current_stream().query()
         meet()
     work.wait(datetime.timedelta(seconds=60))
     assert work.is_completed()
     assert x.tolist() == [2] * 4
 
 
-@pytest.mark.parametrize("backend", [None, "mapccl"])
-def test_a_barrier_waits_for_every_ranks_stream(rank, tmp_path):
+WAITS = {
+    "timeout": lambda work: work.wait(datetime.timedelta(seconds=20)),
+    "barrier": lambda work: work.wait(),
+}
+
+
+@pytest.mark.parametrize("kind", WAITS)
+def test_ctrl_c_ends_a_wait_of_the_host(rank, kind):
+    if rank == 1:
+        meet()
+    work, start = dist.barrier(async_op=True, device_ids=[rank]), time.monotonic()
+    if rank == 0:
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.1)
+        with pytest.raises(KeyboardInterrupt):
+            WAITS[kind](work)
+        assert time.monotonic() - start < 10
+        meet()
+    work.wait()
+
+
+@pytest.mark.filterwarnings("ignore:barrier")
+@pytest.mark.parametrize("backend", [None, "mapccl", "cpu:gloo,mapdev:mapccl"])
+@pytest.mark.parametrize("names_device", [False, True])
+def test_a_barrier_waits_for_every_ranks_stream(rank, tmp_path, names_device):
     ones = torch.ones(512, 512, device="mapdev")
     (ones @ ones @ ones).sum()
     (tmp_path / str(rank)).touch()
-    dist.barrier(device_ids=[rank])
+    dist.barrier(device_ids=[rank] if names_device else None)
     assert mapdev.current_stream().query()
     assert (tmp_path / str(1 - rank)).exists()
 
@@ -125,6 +151,16 @@ def test_a_rank_may_use_any_of_its_devices(rank):
         work.wait()
     assert [tensor.tolist() for tensor in tensors] == [[1, 1], [3, 3], [5, 5], [7, 7]]
     assert mapdev.current_device() == rank
+
+
+def test_messages_from_two_devices_keep_their_order(rank):
+    first, second = (torch.full((2,), i * (1 - rank), device=f"mapdev:{i - 1}") for i in (1, 2))
+    if rank == 0:
+        ones = torch.ones(512, 512, device=first.device)
+        (ones @ ones @ ones).sum()  # It delays the first.
+    for work in [(dist.irecv if rank else dist.isend)(it, 1 - rank) for it in (first, second)]:
+        work.wait()
+    assert (first.tolist(), second.tolist()) == ([1, 1], [2, 2])
 
 
 def test_more_tags_than_streams(rank):
