@@ -544,7 +544,8 @@ ops:
 
   # Histograms, which wait if they must find their own range
   - {op: bincount, tier: kernel, kernel: BinCount, dtypes: integral, waits: true}
-  - op: [histc, histogram.bin_ct, _histogramdd_from_bin_cts]
+  - {op: histc, tier: kernel, kernel: Histogram, dtypes: real, waits: true}
+  - op: [histogram.bin_ct, _histogramdd_from_bin_cts]
     tier: kernel
     kernel: Histogram
     dtypes: floating

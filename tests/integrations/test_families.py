@@ -28,13 +28,10 @@ WHISPER = {
     "pad_token_id": 0,
     "decoder_start_token_id": 1,
 }
-NO_KERNEL = pytest.mark.xfail(raises=NotImplementedError, reason="histc of integers", strict=True)
 FAMILIES = [
     ("BertForMaskedLM", ATTENTION, TEXT),
     ("MambaForCausalLM", LAYER, TEXT),
-    pytest.param(
-        "MixtralForCausalLM", ATTENTION | {"num_key_value_heads": 2}, TEXT, marks=NO_KERNEL
-    ),
+    ("MixtralForCausalLM", ATTENTION | {"num_key_value_heads": 2}, TEXT),
     ("T5ForConditionalGeneration", T5, TEXT),
     ("ViTForImageClassification", ATTENTION | {"image_size": 16, "patch_size": 8}, IMAGES),
     ("WhisperForConditionalGeneration", WHISPER, SPEECH),

@@ -25,6 +25,16 @@ def test_histc_puts_values_on_an_edge_where_the_cpu_does(bins, dtype):
     check_against_cpu(lambda x: (x.histc(bins), x.histc(bins, -2, 5), x[:1].histc(bins)), x)
 
 
+@pytest.mark.parametrize("dtype", INTEGERS)
+@pytest.mark.parametrize("bins", [2, 7, 10])
+def test_histc_counts_integers_as_cuda_does(bins, dtype):
+    x = sample(100, dtype=dtype).abs() % (bins + 1)  # The largest value is out of range.
+    expected = x.bincount(minlength=bins)[:bins].to(dtype)
+    out = torch.empty(0, dtype=dtype, device="mapdev")
+    torch.histc(to_device(x), bins, 0, bins - 1, out=out)
+    assert_same([to_device(x).histc(bins, 0, bins - 1), out], [expected, expected])
+
+
 @pytest.mark.parametrize("bins", [1, 30, 1000])
 def test_counts_agree_with_the_edges_that_are_returned(bins):
     edges = to_device(sample(1)).histogram(bins, range=(-1.3, 2.9)).bin_edges.cpu()
@@ -82,6 +92,7 @@ def test_bits_do_not_depend_on_threads(set_threads):
         (lambda x: x.long().bincount(minlength=-1), "minlength should be >= 0"),
         (lambda x: x.long().fill_(2**63 - 1).bincount(), "overflowed"),
         (lambda x: x.histc(0), "bins must be > 0"),
+        (lambda x: torch.histc(x.int(), 4, out=x), "out must be Int"),
         (lambda x: (x / 0).histc(3), "is not finite"),
         (lambda x: x.histogram(x[:1]), "bins must be > 0"),
         (lambda x: x.histogram(3, weight=x[1:]), "should have the same shape"),

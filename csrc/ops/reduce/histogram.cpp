@@ -4,6 +4,7 @@
 
 #include <ATen/OpMathType.h>
 #include <ATen/native/Histogram.h>
+#include <ATen/native/Resize.h>
 #include <ATen/ops/_histogramdd_bin_edges_native.h>
 #include <ATen/ops/_histogramdd_from_bin_cts_native.h>
 #include <ATen/ops/_histogramdd_from_bin_tensors_native.h>
@@ -87,13 +88,21 @@ Tensor bincount(const Tensor& self, const Weights& weights, int64_t min_length) 
   return out;
 }
 
+// CUDA takes integers and the CPU does not. Mixture-of-experts models count their tokens that way.
 Tensor histc(const Tensor& self, int64_t bins, const at::Scalar& min, const at::Scalar& max) {
-  return at::native::histogram_histc(self, bins, min, max);
+  if (self.is_floating_point()) return at::native::histogram_histc(self, bins, min, max);
+  const Tensor counts = at::native::histogram_histc(self.to(at::kDouble), bins, min, max);
+  return counts.to(at::kLong).to(self.scalar_type());  // A count that is too large wraps around.
 }
 
 Tensor& histc_out(const Tensor& self, int64_t bins, const at::Scalar& min, const at::Scalar& max,
                   Tensor& out) {
-  return at::native::histogram_histc_out(self, bins, min, max, out);
+  if (self.is_floating_point()) return at::native::histogram_histc_out(self, bins, min, max, out);
+  TORCH_CHECK(out.scalar_type() == self.scalar_type(), "torch.histc: out must be ",
+              self.scalar_type(), " like the input, and not ", out.scalar_type());
+  const Tensor counts = ops::histc(self, bins, min, max);
+  at::native::resize_output(out, counts.sizes());
+  return out.copy_(counts);
 }
 
 CountsAndEdges histogram(const Tensor& self, const Tensor& bins, const Weights& weights,
