@@ -38,7 +38,8 @@ def test_an_ops_device_time_is_what_events_measure():
     row = {row.key: row for row in profiler.key_averages()}["aten::mm"]
     assert row.count == 4
     assert 0 < row.self_device_time_total <= 1000 * start.elapsed_time(end)
-    assert row.self_device_memory_usage == 4 * a.nbytes
+    # Not the op's own share: PyTorch matches by time, and may credit the launch just after it.
+    assert row.device_memory_usage == 4 * a.nbytes
     assert "Self MAPDEV" in profiler.key_averages().table()
 
 
