@@ -8,7 +8,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from support import ROOT
+from support import ROOT, user_environment
 
 FAULTY = ("--device", "mapdev", "--import", "faulty_vendor")
 SEARCH_PATH = os.pathsep.join(map(str, [ROOT, ROOT / "tests" / "conformance"]))
@@ -31,10 +31,9 @@ class Run:
 
 
 def conformance(folder, *arguments, timeout=600, **environment):
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith("MAPDEV_")}
     process = subprocess.run(
         [sys.executable, "-m", "mapdevice_tools", "conformance", "--output", folder, *arguments],
-        env=inherited | {"PYTHONPATH": SEARCH_PATH, "MAPDEV_FALLBACK": "error"} | environment,
+        env=user_environment(PYTHONPATH=SEARCH_PATH, MAPDEV_FALLBACK="error") | environment,
         # A job in the background of a shell starts with Ctrl-C ignored.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         capture_output=True,

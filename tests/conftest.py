@@ -6,7 +6,7 @@ import torch
 import mapdevice  # noqa: F401
 
 # The share of each long suite that a plain `pytest` runs. Name one, or pass --full, for all of it.
-SHARES = {"tests/compile/": 0.3, "tests/kernels/": 0.5, "tests/opinfo/test_device_generic": 0.4}
+SHARES = {"tests/compile/": 0.2, "tests/kernels/": 0.35, "tests/opinfo/test_device_generic": 0.2}
 
 
 def pytest_addoption(parser):
@@ -14,7 +14,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "slow: takes minutes, so it runs only with --full")
+    config.addinivalue_line("markers", "slow: too long for every run, so it needs --full")
     config.addinivalue_line("markers", "cpu_operands: gives an op CPU tensors to work on there")
 
 

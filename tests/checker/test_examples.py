@@ -53,6 +53,7 @@ def test_the_fix_is_silent_on_every_run(name, checked):
 
 
 @pytest.mark.parametrize("name", [*REPORTED, "host_pointer"])
+@pytest.mark.slow
 def test_the_docs_show_the_real_report(name):
     result = run_example(name, MAPDEV_CHECK="1")
     assert result.returncode == (-signal.SIGSEGV if name == "host_pointer" else 1)

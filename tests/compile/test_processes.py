@@ -16,6 +16,7 @@ PROGRAM = """
 """
 
 
+@pytest.mark.slow
 def test_a_second_process_runs_no_compiler_unless_the_instruction_set_differs(tmp_path):
     settings = {"TORCHINDUCTOR_CACHE_DIR": str(tmp_path), "TORCH_LOGS": "output_code"}
     shown = run_python(PROGRAM, **settings).stderr

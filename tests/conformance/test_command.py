@@ -11,6 +11,7 @@ from support import run_python
 SMALL = ("--dtype", "float32", "--jobs", "1")
 
 
+@pytest.mark.slow
 def test_a_baseline_tolerates_old_failures_only(faulty_run, tmp_path):
     def compare(baseline):
         (tmp_path / "baseline.json").write_text(json.dumps(baseline))
@@ -48,6 +49,7 @@ def test_expected_failures_are_tolerated_and_reported_once_they_pass(tmp_path):
     assert run.report["scores"]["dense"]["match_cpu"] == 1
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_resumes(tmp_path):
     marker = tmp_path / "marker"
     marker.touch()
@@ -66,11 +68,13 @@ def test_an_interrupted_run_resumes(tmp_path):
     assert (resumed.status, journal.exists()) == (0, False)
 
 
+@pytest.mark.slow
 def test_a_crash_in_the_cpus_kernel_is_not_the_devices(tmp_path):
     run = conformance(tmp_path, *FAULTY, *SMALL, "--op", "log10", "--check", "values")
     assert (run.status, run.results["log10 float32 values"]["status"]) == (0, "cpu-fails")
 
 
+@pytest.mark.slow
 def test_a_case_goes_on_in_a_new_worker_if_a_refusal_ruins_the_device(tmp_path):
     run = conformance(tmp_path, *FAULTY, *SMALL, "--op", "argmin", "--check", "extremes")
     assert (run.status, run.results["argmin float32 extremes"]["status"]) == (0, "pass")
@@ -148,6 +152,7 @@ def test_loading_the_checks_turns_off_reduced_precision_on_cuda():
     run_python(code, prelude="import torch; from mapdevice_tools.conformance import load_trial")
 
 
+@pytest.mark.slow
 def test_the_compile_check_finds_a_compilers_faults_and_runs_only_when_named(tmp_path):
     options = ["--import", "faulty_compiler", *SMALL, "--samples", "1", "--op", "cos,sin,neg"]
     eager = conformance(tmp_path, *options)

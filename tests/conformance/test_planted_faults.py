@@ -67,6 +67,7 @@ def test_a_crash_or_hang_names_its_trial(faulty_run):
     assert "strides" in crash["call"]
 
 
+@pytest.mark.slow
 def test_a_printed_program_reproduces_its_failure(faulty_run):
     program = re.search(r"FAIL: sinh float32 layouts\n.*?\n\n(.*?)\n\n", faulty_run.stdout, re.S)[1]
     failed = run_python(program, prelude="", check=False, PYTHONPATH=SEARCH_PATH)

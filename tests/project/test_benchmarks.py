@@ -25,6 +25,7 @@ def run_benchmarks(*arguments, **options):
     )
 
 
+@pytest.mark.slow
 def test_a_run_rewrites_only_the_marked_parts_of_a_page(tmp_path):
     page = tmp_path / "page.md"
     page.write_text(f"Before\n{MARKS.format('summary')}Between\n{MARKS.format('tables')}After\n")

@@ -41,6 +41,7 @@ def test_each_chapter_of_the_guide_quotes_a_file_that_it_links_to():
         assert any(" ".join(quotation.split()) in " ".join(it.split()) for it in sources), quotation
 
 
+@pytest.mark.slow
 def test_the_readmes_blocks_run(tmp_path):
     if not (PROGRAMS.parent / ".requirements-dev").exists():
         pytest.skip("make did not set up this environment, and would change it")
@@ -48,7 +49,7 @@ def test_the_readmes_blocks_run(tmp_path):
         (tmp_path / folder).symlink_to(ROOT / folder)
     for language, text in blocks("README.md"):
         if text.startswith("make"):
-            # `make test` is what runs this test.
+            # `make test` would run this suite again.
             assert re.findall(r"^make (\w+)", text, re.MULTILINE) == ["demo", "test"]
             assert "Fallbacks" in follow("sh", f"make demo VENV='{sys.prefix}'")
         elif "hazards" in text:
@@ -63,6 +64,7 @@ def test_the_tours_example_runs(tmp_path):
     assert (tmp_path / "trace.html").exists()
 
 
+@pytest.mark.slow
 def test_the_cookbook_adds_an_op(tmp_path):
     """In a copy of the checkout, whose build is then incremental."""
     for name in ("build", "builder", "codegen", "csrc", "mapdevice", "mapdevice_tools"):

@@ -21,6 +21,7 @@ def test_every_example_is_run():
     assert names == {"custom_op", "distributed", "hazards", "minimal_backend", "train_gpt.py"}
 
 
+@pytest.mark.slow
 def test_the_minimal_backend_trains_as_the_cpu_does_and_conforms(tmp_path):
     output = follow(*blocks("docs/vendor-guide.md")[0], tmp_path)
     toy, cpu = (map(float, it) for it in re.findall(r"fell from (\S+) to (\S+)", output))
@@ -32,6 +33,7 @@ def test_the_minimal_backend_trains_as_the_cpu_does_and_conforms(tmp_path):
     assert score["match_cpu"] == score["pairs"] >= 6
 
 
+@pytest.mark.slow
 def test_the_minimal_backend_keeps_out_of_the_guides_traps():
     program = """if True:
         import pytest, torch, examples.minimal_backend
