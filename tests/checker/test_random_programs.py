@@ -52,7 +52,8 @@ class Program:
 
     def step(self):
         stream = self.random.randrange(len(self.streams))
-        deeds = [self.compute] * 6 + [self.allocate, self.free, self.record, self.wait, self.join]
+        deeds = [self.compute] * 6 + [self.record, self.wait, self.join]
+        deeds += [self.allocate, self.free, self.replace]
         with mapdev.stream(self.streams[stream]):
             (self.random.choice(deeds) if len(self.buffers) > 1 else self.allocate)(stream)
 
@@ -61,11 +62,24 @@ class Program:
         if self.random.random() < 0.9:
             self.run(stream, (self.buffers[-1], lambda x: x))
 
-    def free(self, stream):
-        buffer = self.buffers.pop(self.random.randrange(len(self.buffers)))
+    def free(self, stream, index=None):
+        index = self.random.randrange(len(self.buffers)) if index is None else index
+        buffer = self.buffers.pop(index)
         seen = set().union(*(self.ancestors[other] for other in buffer.recorded - {buffer.home}))
         for access in self.accesses:
             access.is_protected |= access.op in seen and access.addresses <= buffer.addresses()
+
+    def replace(self, stream):
+        """Frees a buffer that this stream has just used, for its home stream to take again.
+
+        Left to chance, that is rare, and depends on what earlier tests left in the cache.
+        """
+        index = self.random.randrange(len(self.buffers))
+        home = self.buffers[index].home
+        self.run(stream, (self.buffers[index], self.view(2, 2)))
+        self.free(stream, index)
+        with mapdev.stream(self.streams[home]):
+            self.allocate(home)
 
     def record(self, stream):
         self.events.append((self.streams[stream].record_event(), set(self.ancestors[stream])))
