@@ -2,6 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Many tests wait for one thread, in an import or a compiler, so two files run at a time.
+PYTEST = $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 CXX_FILES = $(shell find csrc tests benchmarks examples -name '*.cpp' -o -name '*.h')
 
 .PHONY: demo build test test-full bench docs lint format wheel clean
@@ -16,10 +18,10 @@ build: $(VENV)/.requirements-dev
 		$(BIN)/python -m pip install --quiet --no-build-isolation --no-deps --editable .
 
 test: build $(VENV)/.requirements-libraries
-	$(BIN)/python -m pytest
+	$(PYTEST)
 
 test-full: build $(VENV)/.requirements-libraries
-	$(BIN)/python -m pytest --full
+	$(PYTEST) --full
 
 bench: build
 	$(BIN)/python -m benchmarks --page docs/performance.md

@@ -203,6 +203,28 @@ def test_a_gpu_suite_runs_in_place_of_skipping(run_suite):
 
 
 @pytest.mark.slow
+def test_xdists_workers_get_the_options_and_send_back_their_summaries(run_suite):
+    output, problems = run_suite(
+        """
+        import torch
+
+        def test_fine():
+            assert torch.mapdev.device_count() == 3
+            torch.empty(2**20, dtype=torch.uint8, device="mapdev:2")
+
+        def test_guilty():
+            torch.ones(2, device="mapdev")[torch.tensor([5], device="mapdev")]
+        """,
+        "--numprocesses=2",
+        "--mapdev-devices=3",
+        "--mapdev-summary",
+    )
+    assert kinds(problems) == {"test_guilty": ["failure"]}
+    assert output.count("mapdev summary of gw") == 2
+    assert output.count("1.0 MiB on mapdev:2") == 1
+
+
+@pytest.mark.slow
 def test_options_that_come_too_late_are_refused(run_suite):
     output, problems = run_suite("def test(): pass", "-p", "mapdevice", "--mapdev-devices=3")
     assert not problems
