@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 # Many tests wait for one thread, in an import or a compiler, so two files run at a time.
-PYTEST = $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+PYTEST = $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 CXX_FILES = $(shell find csrc tests benchmarks examples -name '*.cpp' -o -name '*.h')
 
 .PHONY: demo build test test-full bench docs lint format wheel clean

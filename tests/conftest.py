@@ -18,9 +18,22 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "cpu_operands: gives an op CPU tensors to work on there")
 
 
+@pytest.hookimpl(tryfirst=True)  # pytest-xdist reads the groups in the same hook.
 def pytest_collection_modifyitems(config, items):
-    if config.getoption("--full"):
-        return
+    if not config.getoption("--full"):
+        keep_a_share(config, items)
+    if config.pluginmanager.has_plugin("xdist"):
+        group_for_workers(items)
+
+
+def group_for_workers(items):
+    """A file's tests share fixtures, and the last kernel test sums up the audits of all others."""
+    for item in items:
+        group = "kernels" if item.nodeid.startswith("tests/kernels/") else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
+def keep_a_share(config, items):
     shares = {} if config.args_source == pytest.Config.ArgsSource.ARGS else SHARES
 
     def is_chosen(item):

@@ -67,8 +67,9 @@ def test_the_tours_example_runs(tmp_path):
 @pytest.mark.slow
 def test_the_cookbook_adds_an_op(tmp_path):
     """In a copy of the checkout, whose build is then incremental."""
+    wheel_scratch = shutil.ignore_patterns("bdist.*", "lib.linux-*")  # Another test writes there.
     for name in ("build", "builder", "codegen", "csrc", "mapdevice", "mapdevice_tools"):
-        shutil.copytree(ROOT / name, tmp_path / name)
+        shutil.copytree(ROOT / name, tmp_path / name, ignore=wheel_scratch)
     shutil.copy2(ROOT / "ops.yaml", tmp_path)
     *cookbook, custom_op = blocks("docs/extending.md")
     assert "examples.custom_op" in custom_op[1]  # test_examples.py runs it.
