@@ -293,10 +293,8 @@ ops:
 
   # Quantised products. Their front ends name the dtypes that they take.
   - {op: _int_mm, tier: kernel, kernel: Gemm, dtypes: all}
-  - op: [_weight_int8pack_mm, _scaled_mm, _scaled_mm_v2]
-    tier: kernel
-    kernel: [Gemm, Mul]
-    dtypes: all
+  - {op: [_weight_int8pack_mm, _scaled_mm], tier: kernel, kernel: [Gemm, Mul], dtypes: all}
+  - {op: _scaled_mm_v2, tier: kernel, kernel: [Gemm, Mul], dtypes: all, own_checks: true}
 
   # Quantisation-aware training
   - op:
@@ -458,6 +456,13 @@ ops:
   # Linear algebra that needs no library
   - {op: lu_unpack, tier: kernel, kernel: ApplyPivots, dtypes: all, reuse: true}
   - {op: linalg_matrix_exp, tier: composite, waits: true}
+
+  # Built on the SVD and on eigh
+  - op: [linalg_polar, linalg_matrix_sqrth]
+    tier: composite
+    reuse: true
+    waits: true
+    torch: ">=2.14"
 
   # Reductions
   - {op: [sum.dim_IntList, mean.dim], tier: kernel, kernel: Sum, dtypes: all}

@@ -22,3 +22,8 @@ def missing_marks(page: Path) -> list[str]:
 def rewrite(page: Path, name: str, content: str) -> None:
     text = _section(name).sub(lambda _: f"\n{content}\n\n", page.read_text(encoding="utf-8"))
     page.write_text(text, encoding="utf-8")
+
+
+def read(page: Path, name: str) -> str:
+    (content,) = _section(name).findall(page.read_text(encoding="utf-8"))
+    return str(content).strip()

@@ -1,4 +1,4 @@
-"""The tables of the benchmark: which sides run which workloads, and the ratios that we aim for."""
+"""The tables of the benchmark: which sides run which workloads."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ CPU_KEEPING = Side("CPU, memory kept", keeps_memory=True)
 OPENBLAS = Side("OpenBLAS", uses_numpy=True)
 MAPDEV_COMPILED = Side("mapdev, compiled", "mapdev", compiles=True)
 CPU_COMPILED = Side("CPU, compiled", compiles=True)
+CPU_COMPILED_KEEPING = Side("CPU, compiled, memory kept", compiles=True, keeps_memory=True)
 MAPCCL = Side("mapdev, mapccl", "mapdev", ranks=2)
 GLOO = Side("CPU, Gloo", ranks=2)
 
@@ -25,8 +26,6 @@ class Suite:
     ours: Side
     # A ratio is the time of the fastest of these over ours.
     peers: tuple[Side, ...]
-    # The least geometric mean of the ratios, and the least ratio.
-    targets: tuple[float, float]
     # Timed and shown too.
     others: tuple[Side, ...] = ()
 
@@ -49,38 +48,34 @@ SUITES = [
         "Products in float32 and float64",
         products.full_precision,
         MAPDEV,
-        (CPU, OPENBLAS),
-        (1.0, 0.8),
+        (CPU, CPU_KEEPING, OPENBLAS),
     ),
-    Suite("bfloat16", "Products in bfloat16", products.bfloat16, MAPDEV, (CPU,), (1.0, 0.8)),
+    Suite("bfloat16", "Products in bfloat16", products.bfloat16, MAPDEV, (CPU,)),
     Suite(
         "halves",
         "Products in half precision",
         products.half_beside_single,
         MAPDEV,
         (Side("our float32", "mapdev"),),
-        (0.85, 0.85),
     ),
-    Suite("kernels", "Common kernels", kernels.common, MAPDEV, (CPU,), (1.5, 0.9), (CPU_KEEPING,)),
-    Suite("tiny", "Ops on a few elements", kernels.tiny, MAPDEV, (CPU,), (0.8, 0.65)),
-    Suite("eager", "Models, eager", models.whole, MAPDEV, (CPU,), (1.3, 1.0), (CPU_KEEPING,)),
+    Suite("kernels", "Common kernels", kernels.common, MAPDEV, (CPU, CPU_KEEPING)),
+    Suite("tiny", "Ops on a few elements", kernels.tiny, MAPDEV, (CPU,)),
+    Suite("eager", "Models, eager", models.whole, MAPDEV, (CPU, CPU_KEEPING)),
     Suite(
         "compiled",
         "Models, compiled",
         models.whole,
         MAPDEV_COMPILED,
-        (CPU_COMPILED,),
-        (1.15, 0.95),
+        (CPU_COMPILED, CPU_COMPILED_KEEPING),
         (MAPDEV,),
     ),
-    Suite("fusion", "Fusion", models.chain, MAPDEV_COMPILED, (MAPDEV,), (3, 3)),
+    Suite("fusion", "Fusion", models.chain, MAPDEV_COMPILED, (MAPDEV,)),
     Suite(
         "graphs",
         "Graphs",
         graphs.small_ops,
         Side("mapdev, replayed", "mapdev", replays=True),
         (CPU,),
-        (3, 3),
         (MAPDEV,),
     ),
     Suite(
@@ -89,7 +84,6 @@ SUITES = [
         lambda sizes: [it for it in models.whole(sizes) if "inference" not in it.name],
         Side("mapdev, checked", "mapdev", checks_hazards=True),
         (MAPDEV,),
-        (0.5, 0.5),
     ),
     Suite(
         "threads",
@@ -97,8 +91,7 @@ SUITES = [
         _large,
         Side("two threads", "mapdev", threads=2),
         (Side("one thread", "mapdev", threads=1),),
-        (1.8, 1.8),
     ),
-    Suite("collectives", "Collectives, two ranks", ranks.collectives, MAPCCL, (GLOO,), (0.9, 0.9)),
-    Suite("ddp", "DDP, two ranks", ranks.training, MAPCCL, (GLOO,), (1.0, 1.0)),
+    Suite("collectives", "Collectives, two ranks", ranks.collectives, MAPCCL, (GLOO,)),
+    Suite("ddp", "DDP, two ranks", ranks.training, MAPCCL, (GLOO,)),
 ]

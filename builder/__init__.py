@@ -4,85 +4,10 @@ torch.utils.cpp_extension builds one library with one set of flags. We need a li
 instruction set, and precompiled headers to keep the build short.
 """
 
-import hashlib
-import json
-import os
-import re
-import shutil
-import subprocess
 from pathlib import Path
-
-import codegen
-from builder.ninja_file import render_ninja_file
-from builder.toolchain import BuildError, Toolchain
 
 ROOT = Path(__file__).resolve().parent.parent
 
 
-def build(package: Path) -> list[Path]:
-    """Build what has changed, copy it into the folder `package`, and return the files there."""
-    toolchain = Toolchain.detect()
-    folder = Path("build", toolchain.tag)  # Relative to ROOT, where ninja runs.
-    try:
-        generated = codegen.generate(ROOT)
-    except codegen.OpListError as error:
-        raise BuildError(str(error)) from None
-    generated["build.json"] = _describe(toolchain)
-    for name, text in generated.items():
-        _write_if_changed(ROOT / folder / "generated" / name, text)
-
-    scripts, libraries = render_ninja_file(ROOT, folder, toolchain, list(generated))
-    for path, text in scripts.items():
-        _write_if_changed(ROOT / path, text)
-    jobs = os.environ.get("MAX_JOBS") or str(len(os.sched_getaffinity(0)))
-    command = [toolchain.ninja, "-f", str(folder / "build.ninja"), "-j", jobs, "-k", "0"]
-    if subprocess.run(command, cwd=ROOT, check=False).returncode != 0:
-        raise BuildError("the C++ build failed; the compiler's messages are above.")
-
-    data = [folder / "generated" / name for name in generated if name.endswith(".json")]
-    files = {
-        package / ("" if path.name.startswith("_C.") else "lib") / path.name: ROOT / path
-        for path in libraries + data
-    }
-    # torch.compile and outside extensions build their kernels against these.
-    headers = _with_includes("fused/prelude.h") | _with_includes("mapdev/extension.h")
-    files |= {package / "lib" / "include" / name: ROOT / "csrc" / name for name in headers}
-    _install(files, package)
-    return list(files)
-
-
-def _describe(toolchain: Toolchain) -> str:
-    """The record that the package reads. Its `id` keys what torch.compile keeps on disk."""
-    digest = hashlib.sha256(f"{toolchain.torch_version} {os.environ.get('CXXFLAGS')}".encode())
-    for path in [ROOT / "ops.yaml", *sorted(ROOT.glob("csrc/**/*.[ch]*"))]:
-        digest.update(path.read_bytes())
-    record = {
-        "version": 1,
-        "torch": toolchain.torch_version,
-        "id": digest.hexdigest()[:16],
-        "isa_flags": toolchain.isa_flags,
-    }
-    return f"{json.dumps(record)}\n"
-
-
-def _with_includes(header: str) -> set[str]:
-    text = (ROOT / "csrc" / header).read_text(encoding="utf-8")
-    return {header}.union(*map(_with_includes, re.findall(r'#include "(.+)"', text)))
-
-
-def _write_if_changed(path: Path, text: str) -> None:
-    if not path.exists() or path.read_text(encoding="utf-8") != text:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8")
-
-
-def _install(files: dict[Path, Path], package: Path) -> None:
-    # A kernel library left by another build would be picked up with this one's front ends.
-    for stale in set(package.glob("lib/**/*.*")) - files.keys():
-        stale.unlink()
-    for target, file in files.items():
-        if target.exists() and target.stat().st_mtime_ns == file.stat().st_mtime_ns:
-            continue
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.unlink(missing_ok=True)  # Writing over a loaded library would crash its process.
-        shutil.copy2(file, target)
+class BuildError(Exception):
+    """The build cannot go on, for a reason that the message gives."""

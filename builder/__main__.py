@@ -2,8 +2,8 @@
 
 import sys
 
-from builder import ROOT, build
-from builder.toolchain import BuildError
+from builder import ROOT, BuildError
+from builder.native import build
 
 try:
     build(ROOT / "mapdevice")

@@ -1,7 +1,5 @@
 """What the build needs to know of this machine: compiler, Python, PyTorch and instruction sets."""
 
-import importlib.metadata
-import importlib.util
 import os
 import platform
 import shlex
@@ -12,6 +10,9 @@ import sysconfig
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+
+from builder import BuildError
+from builder.pytorch import REQUIREMENT, find_pytorch
 
 # For each architecture, best first: the compiler's flags and the /proc/cpuinfo features they need.
 ISAS: dict[str, dict[str, tuple[str, set[str]]]] = {
@@ -26,10 +27,6 @@ ISAS: dict[str, dict[str, tuple[str, set[str]]]] = {
     },
     "aarch64": {"neon": ("", set()), "generic": ("", set())},
 }
-
-
-class BuildError(Exception):
-    """The build cannot go on, for a reason that the message gives."""
 
 
 @dataclass(frozen=True)
@@ -48,18 +45,16 @@ class Toolchain:
             )
         compiler = os.environ.get("CXX") or "c++"
         if not shutil.which(shlex.split(compiler)[0]):
-            raise BuildError(f"no C++ compiler {compiler!r}: install g++ 12 or later, or set CXX.")
+            raise BuildError(f"no C++ compiler {compiler!r}: install g++ or Clang, or set CXX.")
         if not Path(sysconfig.get_path("include"), "Python.h").exists():
             raise BuildError("Python's headers are missing: install them (python3-dev on Debian).")
         search_path = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
         ninja = shutil.which("ninja", path=search_path)
         if not ninja:
             raise BuildError("ninja is missing: pip install ninja")
-        # Finding torch without importing it saves each build two seconds.
-        spec = importlib.util.find_spec("torch")
-        if spec is None or spec.origin is None:
-            raise BuildError("PyTorch is missing: pip install torch==2.13.0")
-        return cls(compiler, ninja, Path(spec.origin).parent, torch_version(), _choose_isas())
+        if not (torch := find_pytorch()):
+            raise BuildError(f'PyTorch is missing: pip install "{REQUIREMENT}"')
+        return cls(compiler, ninja, torch.folder, torch.version, _choose_isas())
 
     @cached_property
     def is_clang(self) -> bool:
@@ -69,11 +64,6 @@ class Toolchain:
     @property
     def tag(self) -> str:
         return f"{sys.implementation.cache_tag}-torch{self.torch_version}"
-
-
-def torch_version() -> str:
-    """The installed release, without a suffix such as +cpu: those builds share one C++ ABI."""
-    return importlib.metadata.version("torch").partition("+")[0]
 
 
 def _choose_isas() -> dict[str, str]:

@@ -14,7 +14,7 @@ TIERS = ("runtime", "kernel", "composite", "library", "host")
 RESULTS = ("promoted", "float", "bool")
 KEYS = (
     *("op", "tier", "kernel", "dtypes", "layouts", "result"),
-    *("reuse", "mixes_devices", "waits", "reason", "torch"),
+    *("reuse", "own_checks", "mixes_devices", "waits", "reason", "torch"),
 )
 
 # Each name for a set of dtypes, as its basic groups. "all" is not checked at run time.
@@ -87,6 +87,7 @@ class Entry:
     dtype_names: tuple[str, ...]
     result: str | None
     reuse: bool
+    own_checks: bool
     mixes_devices: bool
     waits: bool
     reason: str | None
@@ -193,6 +194,7 @@ class _Reader:
                 dtype_names=tuple(name.one_of("dtype set", DTYPE_SETS) for name in dtypes),
                 result=self.word(result).one_of("result", RESULTS) if result else None,
                 reuse=self.flag(fields.get("reuse")),
+                own_checks=self.flag(fields.get("own_checks")),
                 mixes_devices=self.flag(fields.get("mixes_devices")),
                 waits=self.flag(fields.get("waits")),
                 reason=self.word(reason).text if reason else None,

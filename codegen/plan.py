@@ -83,7 +83,7 @@ def _check_kernels(entry: Entry, sources: Sources) -> None:
 
 
 def _plan(entry: Entry, f: NativeFunction, schemas: Schemas, sources: Sources) -> Op:
-    structured = schemas.structured_group(f, entry.layout)
+    structured = None if entry.own_checks else schemas.structured_group(f, entry.layout)
     if entry.tier == "host":
         return Op(entry, f, structured, Route.HOST)
     if entry.reuse and (shared := schemas.shared_kernel(f, entry.layout)):

@@ -11,11 +11,7 @@ from pathlib import Path
 import torch
 
 NAME = "mapdev"
-_REBUILD = (
-    "In mapdevice's source folder, run: "
-    "pip install setuptools ninja pyyaml && pip install --no-build-isolation --force-reinstall "
-    "--no-deps ."
-)
+_REBUILD = "In mapdevice's source folder, run: pip install --force-reinstall --no-deps ."
 
 
 def register() -> None:
@@ -27,14 +23,16 @@ def register() -> None:
     _check_slot_is_free()
     displaced = _other_accelerator()
 
-    from mapdevice import _C, _sharing, _torch_private, device, integrations
+    from mapdevice import _C, _data_parallel, _exit, _sharing, _torch_private, device, integrations
 
     _C.register_device(threading.main_thread().ident or 0)
     torch.utils.rename_privateuse1_backend(NAME)
     _torch_private.register_device_module(NAME, device)
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
     _torch_private.apply_patches(device)
-    _sharing.register_reducer()
+    _sharing.register_reducers()
+    _data_parallel.register()
+    _exit.register()
     _torch_private.register_with_compiler_when_loaded()
     if torch.distributed.is_available():
         from mapdevice import distributed

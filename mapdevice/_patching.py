@@ -1,7 +1,9 @@
 """A patch that changes only the calls that are about mapdev, and so no other device's results."""
 
 import functools
+import sys
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 
@@ -19,3 +21,12 @@ def answering(original: Callable[..., Any], when: Callable[..., bool], result: A
 
 def answer(owner: Any, name: str, when: Callable[..., bool], result: Any) -> None:
     setattr(owner, name, answering(getattr(owner, name), when, result))
+
+
+def answer_everywhere(home: ModuleType, name: str, when: Callable[..., bool], result: Any) -> None:
+    """Also patches the modules of its package that have imported the function by name."""
+    original, package = getattr(home, name), home.__name__.rpartition(".")[0]
+    patched = answering(original, when, result)
+    for module_name, module in list(sys.modules.items()):
+        if module_name.startswith(package) and vars(module).get(name) is original:
+            setattr(module, name, patched)

@@ -4,19 +4,21 @@ import enum
 import functools
 import importlib
 import re
-import warnings
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 import torch
+import torch.cuda.nccl
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_unflatten
 from torch.utils.dlpack import DLDeviceType
 
 from mapdevice._imports import after_import
+from mapdevice._patching import answer, answering
 
-# Nested arguments as a list, and back. There is no public way.
-__all__ = ["tree_flatten", "tree_unflatten"]
+# There is no public way to see each op, or to turn nested arguments into a list and back.
+__all__ = ["TorchDispatchMode", "tree_flatten", "tree_unflatten"]
 
 
 def aten_overloads() -> list[str]:
@@ -56,26 +58,45 @@ def register_with_compiler_when_loaded() -> None:
     perhaps before we are imported, and takes no cache key that way. Dynamo does not look at all.
     """
     load_with_dynamo("mapdevice.tracing")
-    after_import("torch._inductor.compile_fx", functools.partial(_load, "mapdevice.inductor"))
+    after_import("torch._inductor.compile_fx", _importer("mapdevice.inductor"))
 
 
 def load_with_dynamo(package: str) -> None:
-    after_import("torch._dynamo", functools.partial(_load, package))
+    after_import("torch._dynamo", _importer(package))
 
 
-def _load(package: str) -> None:
-    try:
-        importlib.import_module(package)
-    except (AttributeError, ImportError) as error:
-        # These private interfaces change with each release, which must not stop CPU programs.
-        warnings.warn(f"mapdev cannot use torch.compile with this PyTorch: {error}", stacklevel=1)
+def _importer(package: str) -> Callable[[], Any]:
+    """Its errors are not caught: with a patch missing, compiled code would give wrong results."""
+    return functools.partial(importlib.import_module, package)
+
+
+def add_peer_copies(*functions: Callable[..., Any]) -> None:
+    """torch.nn.parallel.comm calls functions of these names, which only a CUDA build has."""
+
+    def is_ours(*args: Any) -> bool:
+        has_ours = any(getattr(it, "is_mapdev", False) for it in tree_flatten(args)[0])
+        return has_ours or not torch.cuda.is_available()
+
+    for function in functions:
+        theirs = getattr(torch._C, function.__name__, function)
+        setattr(torch._C, function.__name__, answering(theirs, is_ours, function))
+    # Without NCCL, PyTorch adds the tensors itself. This spares the warning that it is missing.
+    answer(
+        torch.cuda.nccl, "is_available", lambda tensors: any(t.is_mapdev for t in tensors), False
+    )
 
 
 def apply_patches(mapdev: ModuleType) -> None:
+    _patch_is_shared()
     _patch_byteswap()
     _patch_dlpack_device()
     _patch_dlpack_stream(mapdev)
     _patch_optimizer_capture_check(mapdev)
+
+
+def _patch_is_shared() -> None:
+    """Any process can be given a device's memory, which PyTorch knows of CUDA's alone."""
+    answer(torch.UntypedStorage, "is_shared", lambda self: self.device.type == "mapdev", True)
 
 
 def _patch_byteswap() -> None:

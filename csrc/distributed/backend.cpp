@@ -4,6 +4,8 @@
 
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 
+#include "driver/host_wait.h"
+
 namespace mapdev::distributed {
 namespace {
 
@@ -29,6 +31,11 @@ c10::intrusive_ptr<c10d::Backend> Backend::split(const c10::intrusive_ptr<c10d::
 }
 
 void Backend::shutdown() {
+  // As in a `finally` block. The peers may never make the calls that this rank has queued.
+  if (is_program_failing()) {
+    const auto deadline = driver::Clock::now() + kGraceOnFailure;
+    if (!driver::poll_until([&] { return transport_.is_idle(); }, deadline)) return abort();
+  }
   transport_.finish();
   transport_.close();
 }

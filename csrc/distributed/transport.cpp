@@ -207,6 +207,11 @@ void Transport::finish() {
   for (const auto& [stream, end] : ends) end.wait();
 }
 
+bool Transport::is_idle() {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::all_of(last_queued_, [](const auto& it) { return it.second.reached(); });
+}
+
 void Transport::close() {
   c10::intrusive_ptr<c10d::Backend> gloo;  // Gloo joins its threads as it dies, outside the lock.
   const std::lock_guard lock(mutex_);
@@ -219,12 +224,10 @@ void Transport::abort() {
   close();
 }
 
-void Transport::close_all(bool finishes) {
-  if (driver::in_bad_fork()) return;
+void Transport::close_all() {
   std::unique_lock lock(transports_mutex);
   const std::vector<Transport*> all = transports();
   lock.unlock();
-  if (finishes) std::ranges::for_each(all, &Transport::finish);
   std::ranges::for_each(all, &Transport::close);
 }
 

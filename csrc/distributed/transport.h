@@ -34,6 +34,11 @@ struct Step {
   std::chrono::milliseconds timeout = {};
 };
 
+// How long a program that is failing waits for what it has queued.
+inline constexpr std::chrono::seconds kGraceOnFailure(2);
+// Whether the calling thread is handling an exception. The bindings set it.
+inline bool (*is_program_failing)() = [] { return false; };
+
 // Never destroyed, so a queued step cannot dangle. Closing it frees all but the shell.
 class Transport {
  public:
@@ -50,9 +55,10 @@ class Transport {
   void note_queued(driver::Mark mark);
   // Waits for the queued steps, so that no peer is left without our part.
   void finish();
+  bool is_idle();
   // Steps that have not begun will fail.
   void close();
-  static void close_all(bool finishes);
+  static void close_all();
   // Closes, and also fails the steps that are waiting for a peer.
   void abort();
   // Waits for a send or a receive, unless the transport is aborted or fails meanwhile.

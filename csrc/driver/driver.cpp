@@ -62,12 +62,17 @@ std::vector<Stream*> streams(int device) {
   return used;
 }
 
-void drain() {
-  std::vector<Mark> ends;
+Frontier::Frontier() {
   for (int device = 0; device < settings().devices; ++device) {
     for (Stream* stream : streams(device)) ends.push_back(stream->mark());
   }
-  for (const Mark& end : ends) end.wait();
+}
+
+bool Frontier::reached() const { return std::ranges::all_of(ends, &Mark::reached); }
+
+void drain() {
+  const Frontier frontier;
+  for (const Mark& end : frontier.ends) end.wait();
 }
 
 }  // namespace mapdev::driver

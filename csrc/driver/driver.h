@@ -40,6 +40,15 @@ Stream& branch_stream(int device, int branch);
 
 // The streams that have been used on the device.
 std::vector<Stream*> streams(int device);
+
+// The present end of every stream, on every device.
+struct Frontier {
+  Frontier();
+  bool reached() const;
+
+  std::vector<Mark> ends;
+};
+
 // Waits for all that has been queued so far, on every device. Errors stay on their streams.
 void drain();
 

@@ -15,8 +15,13 @@ class Event {
 
   void record(Stream& stream);
   // The latest record. A wait on it is not moved by records that come afterwards.
-  Point point() const { return latest().point; }
+  Point point() const;
   double milliseconds_until(const Event& end) const;
+
+  // Its records are from now on those that any process makes through `shared`. No other thread may
+  // have the event yet.
+  void share(std::shared_ptr<SharedEvent> shared) { shared_ = std::move(shared), recording_ = {}; }
+  const std::shared_ptr<SharedEvent>& shared() const { return shared_; }
 
  private:
   struct Recording {
@@ -25,10 +30,13 @@ class Event {
   };
 
   Recording latest() const;
+  void record_shared(Stream& stream);
 
   const bool timed_;
   mutable std::mutex mutex_;
   Recording recording_;
+  std::shared_ptr<SharedEvent> shared_;
+  uint64_t own_number_ = 0;  // That of `recording_`, among the shared records.
 };
 
 }  // namespace mapdev::driver

@@ -1,5 +1,7 @@
 #include "driver/host_wait.h"
 
+#include <algorithm>
+
 namespace mapdev::driver {
 namespace {
 
@@ -7,19 +9,39 @@ constexpr auto kInterruptInterval = std::chrono::milliseconds(50);
 
 WaitHooks installed_hooks;
 
+// Calls `sleep(deadline)` until it returns true.
+template <class Sleep>
+void wait_interruptibly(Sleep sleep) {
+  struct Sleeping {
+    void* const token = installed_hooks.before_sleep();
+    // Python ends a daemon thread that wakes during the exit by unwinding it.
+    ~Sleeping() noexcept(false) { installed_hooks.after_sleep(token); }
+  };
+  while (!(Sleeping(), sleep(Clock::now() + kInterruptInterval))) check_interrupt();
+}
+
 }  // namespace
+
+bool poll_until(const std::function<bool()>& is_over, Clock::time_point deadline) {
+  constexpr std::chrono::microseconds kShortestNap(20), kLongestNap(1000);
+  for (auto nap = kShortestNap; !is_over(); nap = std::min(2 * nap, kLongestNap)) {
+    if (Clock::now() >= deadline) return false;
+    std::this_thread::sleep_for(nap);
+  }
+  return true;
+}
 
 void set_wait_hooks(const WaitHooks& hooks) { installed_hooks = hooks; }
 
 void check_interrupt() { installed_hooks.check_interrupt(); }
 
 void host_wait(Counter& counter, uint64_t target) {
-  while (counter.value() < target) {
-    void* token = installed_hooks.before_sleep();
-    const bool reached = counter.wait(target, Clock::now() + kInterruptInterval);
-    installed_hooks.after_sleep(token);
-    if (!reached) check_interrupt();
-  }
+  if (counter.value() >= target) return;
+  wait_interruptibly([&](Clock::time_point deadline) { return counter.wait(target, deadline); });
+}
+
+void host_wait_until(const std::function<bool()>& is_over) {
+  wait_interruptibly([&](Clock::time_point deadline) { return poll_until(is_over, deadline); });
 }
 
 }  // namespace mapdev::driver

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "driver/os.h"
 #include "driver/settings.h"
+#include "driver/standstill.h"
 
 namespace mapdev::driver {
 namespace {
@@ -14,7 +14,7 @@ size_t whole_granules(size_t bytes) { return bytes / Memory::kGranule * Memory::
 }  // namespace
 
 Memory::Memory(int devices, std::optional<size_t> capacity)
-    : capacity_(capacity.value_or(os::usable_memory())), arenas_(devices) {
+    : capacity_(capacity.value_or(host_.total())), arenas_(devices) {
   // Addresses are free, and spare ones keep scattered segments from blocking a large one.
   range_ = whole_granules(4 * capacity_);
   // Under `ulimit -v` they are not. The host keeps half of them, unless a capacity was asked for.
@@ -42,26 +42,96 @@ Memory::Memory(int devices, std::optional<size_t> capacity)
 
 std::optional<DevicePtr> Memory::allocate(int device, size_t bytes) {
   const std::lock_guard lock(mutex_);
-  Arena& arena = arenas_[device];
-  if (bytes > capacity_ - arena.used) return std::nullopt;
-  const auto gap = std::ranges::find_if(arena.gaps, [&](auto& it) { return it.second >= bytes; });
-  if (gap == arena.gaps.end() || !os::commit(translate(gap->first), bytes)) return std::nullopt;
-
-  const auto [start, length] = *gap;
-  arena.gaps.erase(gap);
-  if (length > bytes) arena.gaps[start + bytes] = length - bytes;
-  arena.used += bytes;
-  segments_[start] = std::make_shared<size_t>(bytes);
+  if (bytes > capacity_ - arenas_[device].used || bytes > host_room(bytes)) return std::nullopt;
+  const std::optional<DevicePtr> start = find_gap(device, bytes);
+  if (!start || !os::commit(translate(*start), bytes)) return std::nullopt;
+  add_segment(*start, {bytes, /*is_imported=*/false});
   return start;
 }
 
-void Memory::free(DevicePtr segment, size_t bytes) {
-  os::decommit(translate(segment), bytes);
-
+DevicePtr Memory::import_segment(int device, os::SharedFile& file, size_t offset, size_t bytes) {
   const std::lock_guard lock(mutex_);
+  const std::optional<DevicePtr> start = find_gap(device, bytes);
+  if (!start) {
+    throw std::runtime_error("mapdev has no addresses left for " + format_size(bytes) +
+                             " from another process. Raise MAPDEV_MEMORY.");
+  }
+  file.map(offset, {translate(*start), bytes});
+  add_segment(*start, {bytes, /*is_imported=*/true});
+  return *start;
+}
+
+size_t Memory::export_segment(DevicePtr start, os::SharedFile& file) {
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<Segment> segment = segments_.at(start);
+  if (segment->file) return offset_of(start);
+  lock.unlock();
+  in_standstill([&] {
+    const std::lock_guard lock(mutex_);
+    if (segment->file) return;
+    // In pieces, so that a large segment is never held twice.
+    constexpr size_t kPiece = 16 * kGranule;
+    for (size_t done = 0; done < segment->bytes; done += kPiece) {
+      const std::span piece(translate(start + done), std::min(kPiece, segment->bytes - done));
+      file.write(offset_of(start + done), piece);
+      file.map(offset_of(start + done), piece);
+    }
+    segment->file = &file;
+  });
+  return offset_of(start);
+}
+
+std::optional<DevicePtr> Memory::find_gap(int device, size_t bytes) const {
+  for (const auto& [start, length] : arenas_[device].gaps) {
+    if (length >= bytes) return start;
+  }
+  return std::nullopt;
+}
+
+void Memory::add_segment(DevicePtr start, const Segment& segment) {
+  Arena& arena = arenas_[*device_of(start)];
+  const size_t length = arena.gaps.extract(start).mapped();
+  if (length > segment.bytes) arena.gaps[start + segment.bytes] = length - segment.bytes;
+  if (!segment.is_imported) arena.used += segment.bytes;
+  segments_[start] = std::make_shared<Segment>(segment);
+}
+
+size_t Memory::host_room() {
+  const std::lock_guard lock(mutex_);
+  return host_room(SIZE_MAX);
+}
+
+// The system gives a page when it is first touched, and kills the process if it has none. So what
+// we have handed out and nothing has touched still counts as available there, and must not here.
+size_t Memory::host_room(size_t enough) {
+  const auto minus = [](size_t a, size_t b) { return a - std::min(a, b); };
+  size_t used = 0, untouched = 0;
+  for (const Arena& arena : arenas_) used += arena.used;
+  // Python and the kernels' scratch space need some too.
+  const size_t total = host_.total(), spare = std::min(total / 32, size_t{256} << 20);
+  const size_t available = minus(host_.available(), spare), unused = minus(total, used);
+  if (std::min(unused, minus(available, used)) >= enough) return enough;
+
+  for (const auto& [start, segment] : segments_) {
+    if (segment->is_imported || segment->is_resident) continue;
+    const size_t missing = os::untouched_bytes(translate(start), segment->bytes);
+    segment->is_resident = missing == 0;
+    untouched += missing;
+  }
+  return std::min(unused, minus(available, untouched));
+}
+
+void Memory::free(DevicePtr segment) {
+  std::unique_lock lock(mutex_);
+  const Segment freed = *segments_.extract(segment).mapped();
+  const size_t bytes = freed.bytes;
+  lock.unlock();
+  os::decommit(translate(segment), bytes);
+  if (freed.file) freed.file->discard(offset_of(segment), bytes);
+
+  lock.lock();
   Arena& arena = arenas_[*device_of(segment)];
-  arena.used -= bytes;
-  segments_.erase(segment);
+  if (!freed.is_imported) arena.used -= bytes;
   const auto absorb_next = [&](auto gap) {
     const auto next = std::next(gap);
     if (next == arena.gaps.end() || gap->first + gap->second != next->first) return;
@@ -77,8 +147,8 @@ std::weak_ptr<void> Memory::watch(DevicePtr ptr) const {
   const std::lock_guard lock(mutex_);
   const auto after = segments_.upper_bound(ptr);
   if (after == segments_.begin()) return {};
-  const auto& [start, size] = *std::prev(after);
-  return ptr < start + *size ? size : nullptr;
+  const auto& [start, segment] = *std::prev(after);
+  return ptr < start + segment->bytes ? segment : nullptr;
 }
 
 size_t Memory::used(int device) const {
@@ -87,7 +157,7 @@ size_t Memory::used(int device) const {
 }
 
 std::optional<int> Memory::device_of(DevicePtr ptr) const {
-  const uintptr_t offset = static_cast<uintptr_t>(ptr) - static_cast<uintptr_t>(base_);
+  const size_t offset = offset_of(ptr);
   if (offset >= range_ * arenas_.size()) return std::nullopt;
   return static_cast<int>(offset / range_);
 }

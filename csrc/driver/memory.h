@@ -13,6 +13,9 @@
 #include <optional>
 #include <vector>
 
+#include "driver/host_memory.h"
+#include "driver/os.h"
+
 namespace mapdev::driver {
 
 // A type of its own, so that the compiler refuses to dereference one.
@@ -30,16 +33,23 @@ class Memory {
   // Without a `capacity`, each device may hold as much as the process can.
   Memory(int devices, std::optional<size_t> capacity);
 
-  // Nothing if the device is full. `bytes` is a multiple of kGranule.
+  // Nothing if the device or the host is full. `bytes` is a multiple of kGranule.
   std::optional<DevicePtr> allocate(int device, size_t bytes);
+  // Gives addresses to a segment that another process has shared. It takes none of the capacity.
+  DevicePtr import_segment(int device, os::SharedFile& file, size_t offset, size_t bytes);
+  // Moves a segment's contents into `file`, unless they are there, and returns their offset. Its
+  // address stays. Memory does not start out like that, because a file gets no huge pages.
+  size_t export_segment(DevicePtr segment, os::SharedFile& file);
   // No queued work may still use the segment.
-  void free(DevicePtr segment, size_t bytes);
+  void free(DevicePtr segment);
 
   // Expires when the segment that holds `ptr` is freed, or has if there is none.
   std::weak_ptr<void> watch(DevicePtr ptr) const;
 
   size_t capacity() const { return capacity_; }
   size_t used(int device) const;
+  // What the host has left, for all devices together.
+  size_t host_room();
 
   // The device whose range holds `ptr`, if any does.
   std::optional<int> device_of(DevicePtr ptr) const;
@@ -57,12 +67,26 @@ class Memory {
     size_t used = 0;
   };
 
+  struct Segment {
+    size_t bytes;
+    bool is_imported;
+    bool is_resident = false;        // Whether all of its pages are known to exist.
+    os::SharedFile* file = nullptr;  // Once it has been exported.
+  };
+
+  std::optional<DevicePtr> find_gap(int device, size_t bytes) const;
+  void add_segment(DevicePtr start, const Segment& segment);
+  size_t offset_of(DevicePtr ptr) const { return uintptr_t(ptr) - uintptr_t(base_); }
+  // Exact, unless it is at least `enough`.
+  size_t host_room(size_t enough);
+
+  const HostMemory host_;
   size_t capacity_;
   size_t range_;  // Addresses per device.
   DevicePtr base_;
   mutable std::mutex mutex_;
   std::vector<Arena> arenas_;
-  std::map<DevicePtr, std::shared_ptr<size_t>> segments_;  // With their sizes.
+  std::map<DevicePtr, std::shared_ptr<Segment>> segments_;
 };
 
 }  // namespace mapdev::driver

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 
 namespace mapdev::driver::os {
@@ -12,9 +14,46 @@ std::byte* reserve(size_t bytes);
 // Backs part of a reservation with memory, which a forked child does not inherit.
 bool commit(std::byte* start, size_t bytes);
 void decommit(std::byte* start, size_t bytes);
+// How much of some committed memory has no pages yet.
+size_t untouched_bytes(std::byte* start, size_t bytes);
 
-// Physical memory, or the limit of the process's control group if that is lower.
-size_t usable_memory();
+// Memory that other processes can open. It is in no folder, and the system frees it and lifts its
+// locks when a process ends in any way, so a kill leaves nothing behind.
+class SharedFile {
+ public:
+  // Good for as long as the object that it came from lives.
+  struct Handle {
+    int32_t process, descriptor;
+    uint64_t token;  // Tells the file from all others.
+  };
+  enum class Lock { Shared, Exclusive };
+
+  SharedFile();
+  explicit SharedFile(const Handle& handle);
+  SharedFile(const SharedFile&) = delete;
+  ~SharedFile();
+
+  Handle handle() const;
+
+  // What was never written is zero.
+  uint64_t load(size_t offset) const;
+  void store(size_t offset, uint64_t word);
+  void write(size_t offset, std::span<const std::byte> bytes);
+  // Replaces what is at `place`, which is part of a reservation.
+  void map(size_t offset, std::span<std::byte> place);
+  void discard(size_t offset, size_t bytes);
+
+  // Each offset has a lock, which is held by this object and not by a thread.
+  bool try_lock(size_t offset, Lock kind);
+  void unlock(size_t offset);
+  bool is_locked_by_another(size_t offset) const;
+
+ private:
+  int descriptor_;
+  uint64_t token_;
+};
+
+size_t physical_memory();
 // What one core can count on.
 size_t l2_cache_bytes();
 // What is left under `ulimit -v`, or nothing if there is no such limit.
@@ -24,6 +63,8 @@ std::optional<size_t> address_space_left();
 // fault then goes to the handler that was there before.
 void explain_faults(std::string (*explain)(const void* address));
 
+// Like atexit, the newest runs first.
+void at_exit(void (*handler)(int status));
 void on_fork_in_child(void (*handler)());
 // `after` runs in both the parent and the child.
 void around_fork(void (*before)(), void (*after)());

@@ -88,10 +88,19 @@ void Stream::wait_for(Mark mark) {
 }
 
 Mark Stream::stamp(std::shared_ptr<Timing> timing) {
+  return call([timing] { timing->ended = Clock::now(); });
+}
+
+Mark Stream::call(std::function<void()> function) {
   return enqueue([&](Command& command) {
-    command.kind = Command::Kind::Stamp;
-    command.timing = std::move(timing);
+    command.kind = Command::Kind::Call;
+    command.function = std::move(function);
   });
+}
+
+std::optional<KernelError> Stream::pending_error() {
+  const auto failures = failures_before(UINT64_MAX);
+  return failures.empty() ? std::nullopt : std::optional(failures[0]->error);
 }
 
 void Stream::work() {
@@ -142,7 +151,11 @@ void Stream::run(Command& command) {
       for (const auto& failure : other->failures_before(position)) fail(failure);
       break;
     }
-    case Command::Kind::Stamp: std::exchange(command.timing, nullptr)->ended = Clock::now(); break;
+    case Command::Kind::Call: try { std::exchange(command.function, nullptr)();
+      } catch (const std::exception& error) {
+        fail(std::shared_ptr<Failure>(new Failure{KernelError(error.what(), false)}));
+      }
+      break;
   }
 }
 

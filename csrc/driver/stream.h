@@ -2,7 +2,9 @@
 // counterpart is cudaStream_t. Any thread may call any method.
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -62,6 +64,11 @@ class Stream {
   void wait_for(Mark mark);
   // The worker sets `ended` just before the returned mark is reached.
   Mark stamp(std::shared_ptr<Timing> timing);
+  // Runs a function on the worker, like cudaLaunchHostFunc. What it throws is an error too.
+  Mark call(std::function<void()> function);
+
+  // What a synchronisation would throw, of the work that has run. It stays unreported.
+  std::optional<KernelError> pending_error();
 
   Mark mark() { return {this, submitted_.value()}; }
   void synchronize() { mark().synchronize(); }
@@ -70,11 +77,12 @@ class Stream {
   friend struct Mark;
 
   struct Command {
-    enum class Kind { Launch, TimedLaunch, Replay, Wait, Stamp } kind;
+    enum class Kind { Launch, TimedLaunch, Replay, Wait, Call } kind;
     Record record;
     Mark awaited;
     std::shared_ptr<Timing> timing;
     std::unique_ptr<Replay> replay;
+    std::function<void()> function;
   };
 
   // Shared by all streams that inherit it, so that it is reported once.

@@ -1,6 +1,7 @@
 #include "driver/submit.h"
 
 #include "driver/driver.h"
+#include "driver/host_wait.h"
 #include "driver/thread_pool.h"
 
 namespace mapdev::driver {
@@ -41,6 +42,10 @@ void replay_step_by_step(Stream& first_stream, const Replay& replay) {
       signals[i] = end_of(stream);
     }
   }
+}
+
+bool is_reached(const Point& point) {
+  return point.foreign ? point.foreign->is_over(point.number) : point.mark.reached();
 }
 
 void check_host_may_wait(const Point& point) {
@@ -92,11 +97,17 @@ Point end_of(Stream& stream) {
 
 void wait_for(Stream& stream, const Point& point) {
   if (point.capture) return point.capture->add_wait(stream, point.signal);
-  if (!point.mark.stream) return;
+  if (!point.mark.stream && !point.foreign) return;
   if (const auto capture = Capture::of(stream)) {
     capture->refuse("Waiting for work outside the capture");
   }
   stream.wait_for(point.mark);
+  if (point.foreign) {
+    stream.call([point] {
+      poll_until([&] { return is_reached(point); });
+      point.foreign->check_outcome(point.number);
+    });
+  }
   if (point.past) checker::stream_waited(stream, *point.past);
 }
 
@@ -104,15 +115,19 @@ void synchronize(std::span<const Point> points) {
   for (const Point& point : points) check_host_may_wait(point);
   for (const Point& point : points) {
     point.mark.wait();
+    if (point.foreign) host_wait_until([&] { return is_reached(point); });
     if (point.past) checker::host_waited(*point.past);
   }
-  for (const Point& point : points) point.mark.synchronize();
+  for (const Point& point : points) {
+    point.mark.synchronize();
+    if (point.foreign) point.foreign->check_outcome(point.number);
+  }
   if (checker::is_enabled()) checker::raise_findings();
 }
 
 bool query(const Point& point) {
   check_host_may_wait(point);
-  if (!point.mark.reached()) return false;
+  if (!is_reached(point)) return false;
   synchronize({&point, 1});
   return true;
 }

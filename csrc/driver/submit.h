@@ -7,6 +7,7 @@
 
 #include "driver/capture.h"
 #include "driver/checker/checker.h"
+#include "driver/shared_event.h"
 #include "driver/stream.h"
 
 namespace mapdev::driver {
@@ -17,6 +18,8 @@ struct Point {
   std::shared_ptr<const checker::VectorClock> past = {};  // If the checker was on.
   std::shared_ptr<Capture> capture = {};                  // If the stream was capturing,
   size_t signal = 0;                                      // with the place in its graph.
+  std::shared_ptr<const SharedEvent> foreign = {};        // If another process recorded it,
+  uint64_t number = 0;                                    // with the record's number.
 };
 
 // While set, it is told of each launch, and says where its times are to go.

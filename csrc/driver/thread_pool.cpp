@@ -9,6 +9,7 @@
 
 #include "driver/counter.h"
 #include "driver/os.h"
+#include "driver/standstill.h"
 
 namespace mapdev::driver {
 namespace {
@@ -156,6 +157,7 @@ class Pool {
 }  // namespace
 
 void execute(const Launch& launch) {
+  const RunningKernel running;
   const WidthScope scope(std::max(launch.threads, 1));
   launch.kernel->run(launch);
 }

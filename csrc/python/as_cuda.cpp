@@ -1,5 +1,8 @@
-// The two steps of --as-cuda that Python cannot take. Neither is taken without it.
+// The steps of --as-cuda that Python cannot take. None is taken without it.
 #include <c10/core/Device.h>
+
+#include <set>
+#include <sstream>
 
 #include "driver/os.h"
 #include "python/bindings.h"
@@ -18,6 +21,21 @@ void construct_device(c10::Device* place, const std::string& name) {
   new (place) c10::Device(parsed.is_cuda() ? runtime::kDeviceType : parsed.type(), parsed.index());
 }
 
+// As in CUDA, the list ends before the first entry that names no device, and a repeat voids it.
+// The devices are alike, so only their number matters.
+int count_listed_devices(int devices) {
+  const char* const list = std::getenv("CUDA_VISIBLE_DEVICES");
+  if (!list) return devices;
+  std::set<int> listed;
+  std::istringstream entries(list);
+  for (std::string entry; std::getline(entries, entry, ',');) {
+    int index = -1;
+    if (!(std::istringstream(entry) >> index) || index < 0 || index >= devices) break;
+    if (!listed.insert(index).second) return 0;
+  }
+  return static_cast<int>(listed.size());
+}
+
 }  // namespace
 
 void bind_as_cuda(pybind11::module_& module) {
@@ -28,6 +46,9 @@ void bind_as_cuda(pybind11::module_& module) {
                   "mapdev cannot stand in for CUDA with this build of PyTorch's ", library);
     }
   });
+
+  module.def("follow_cuda_visible_devices",
+             [] { runtime::count_visible_devices = count_listed_devices; });
 
   // torch.device can be neither subclassed nor patched.
   module.def("make_mutable", [](const pybind11::type& type) {

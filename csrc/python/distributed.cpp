@@ -18,8 +18,13 @@ void bind_distributed(pybind11::module_& module) {
       // NCCL needs the ranks that stay out of a new group to say so, and PyTorch assumes all do.
       .def("perform_nocolor_split", [](const Backend&, const py::object& /*device*/) {});
 
-  module.def("close_process_groups", distributed::Transport::close_all,
-             py::call_guard<py::gil_scoped_release>());
+  distributed::is_program_failing = [] {
+    const py::gil_scoped_acquire lock;
+    const py::object error = py::module_::import("sys").attr("exc_info")()[py::int_(1)];
+    const bool is_plain_exit =
+        py::isinstance(error, PyExc_SystemExit) && !py::bool_(error.attr("code"));
+    return !error.is_none() && !is_plain_exit;
+  };
 }
 
 }  // namespace mapdev

@@ -111,11 +111,6 @@ void bind_hazards(py::module_& module) {
   driver::current_site = current_python_site;
   driver::checker::throw_hazard = throw_hazard_error;
 
-  // A program may end without another synchronisation.
-  py::module_::import("atexit").attr("register")(py::cpp_function([] {
-    if (driver::checker::is_enabled() && !driver::in_bad_fork()) driver::checker::raise_findings();
-  }));
-
   module.def("enable_checker", driver::checker::enable);
   module.def("disable_checker", driver::checker::disable);
 }

@@ -1,7 +1,6 @@
 // The allocator's controls, and its snapshot in the form that PyTorch's memory viewer opens.
 #include <ATen/core/CachingHostAllocator.h>
 #include <pybind11/stl.h>
-#include <torch/csrc/DynamicTypes.h>
 
 #include "driver/driver.h"
 #include "python/bindings.h"
@@ -106,6 +105,7 @@ py::dict host_memory_stats() {
 }  // namespace
 
 void bind_memory(py::module_& module) {
+  module.def("capacity", [] { return driver::memory().capacity(); });
   module.def("set_memory_fraction",
              [](int64_t device, double fraction) { cache_of(device).set_fraction(fraction); });
   module.def("memory_fraction", [](int64_t device) { return cache_of(device).fraction(); });
@@ -123,17 +123,6 @@ void bind_memory(py::module_& module) {
   module.def("memory_snapshot", [](bool with_traces) {
     const Snapshot snapshot(with_traces);
     return py::dict("segments"_a = snapshot.segments, "device_traces"_a = snapshot.traces);
-  });
-
-  // It is no synchronisation of the program's: it takes no error, and spoils no capture.
-  module.def("read_storage", [](py::handle object) {
-    const c10::Storage storage = torch::createStorage(object.ptr());
-    TORCH_CHECK_VALUE(storage.device_type() == runtime::kDeviceType, "Expected a mapdev storage");
-    if (storage.nbytes() == 0) return py::bytearray();
-    runtime::initialize();
-    driver::drain();
-    const std::byte* bytes = driver::memory().translate(runtime::device_ptr(storage.data()));
-    return py::bytearray(reinterpret_cast<const char*>(bytes), storage.nbytes());
   });
 
   module.def("new_pool_id", runtime::new_pool_id);

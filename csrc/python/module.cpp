@@ -64,8 +64,6 @@ PYBIND11_MODULE(_C, m) {
     runtime::register_device();
     main_thread = main_thread_id;
     driver::set_wait_hooks(kPythonHooks);
-    py::module_::import("atexit").attr("register")(py::cpp_function(
-        runtime::settle_autograd_threads, py::call_guard<py::gil_scoped_release>()));
   });
   m.def("initialize", runtime::initialize);
   m.def("is_initialized", [] { return driver::started() && !driver::in_bad_fork(); });
@@ -117,8 +115,10 @@ PYBIND11_MODULE(_C, m) {
   bind_as_cuda(m);
   bind_compiled(m);
   bind_distributed(m);
+  bind_exit(m);
   bind_hazards(m);
   bind_memory(m);
+  bind_sharing(m);
   bind_tracing(m);
 }
 

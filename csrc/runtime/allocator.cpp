@@ -86,8 +86,9 @@ class Allocator final : public c10::DeviceAllocator {
   void resetPeakStats(c10::DeviceIndex device) override { block_cache(device).reset_peak_stats(); }
 
   std::pair<size_t, size_t> getMemoryInfo(c10::DeviceIndex device) override {
-    const driver::Memory& memory = driver::memory();
-    return {memory.capacity() - memory.used(resolve_device(device)), memory.capacity()};
+    driver::Memory& memory = driver::memory();
+    const size_t unused = memory.capacity() - memory.used(resolve_device(device));
+    return {std::min(unused, memory.host_room()), memory.capacity()};
   }
 };
 

@@ -33,8 +33,9 @@ const bool imported_late = EngineAccess::has_counted(Engine::get_default_engine(
 }  // namespace
 
 void repair_autograd_threads() {
-  if (!imported_late) return;
   Engine& engine = Engine::get_default_engine();
+  // More devices may also have become visible since the count.
+  if (!imported_late && !(count_visible_devices && EngineAccess::has_counted(engine))) return;
   auto& queues = EngineAccess::queues(engine);
   for (int device = static_cast<int>(queues.size()); device < device_count(); ++device) {
     queues.push_back(std::make_shared<torch::autograd::ReadyQueue>());

@@ -19,6 +19,9 @@ constexpr size_t kBlockUnit = 512;
 constexpr size_t kLargestSmall = 1 * kMiB;
 // Requests up to kLargestShared share a segment of kSharedSegment. Larger ones get their own.
 constexpr size_t kLargestShared = 10 * kMiB, kSharedSegment = 20 * kMiB;
+// At each new loan and each free of a lent block. They neither pile up nor are all checked each
+// time.
+constexpr size_t kLoansChecked = 16;
 
 size_t round_up(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
 
@@ -69,6 +72,11 @@ driver::DevicePtr BlockCache::allocate(size_t bytes, driver::Stream& stream, Poo
       ++stats_.num_alloc_retries;
     }
     if (Block* block = try_allocate(wanted)) return block->address;
+    // What the other devices have cached comes out of the same host memory.
+    if (driver::memory().host_room() < round_up(size, driver::Memory::kGranule)) {
+      c10::getDeviceAllocator(kDeviceType)->emptyCache();
+      if (Block* block = try_allocate(wanted)) return block->address;
+    }
   }
   out_of_memory(wanted);
 }
@@ -137,13 +145,21 @@ void BlockCache::split(Block* block, size_t size) {
 }
 
 void BlockCache::free(driver::DevicePtr address) {
-  Traceback traceback = history_.traceback(MemoryHistory::Context::Frees);
-  const std::lock_guard lock(mutex_);
+  const Traceback traceback = history_.traceback(MemoryHistory::Context::Frees);
+  std::unique_lock lock(mutex_);
   Block* block = allocated_.at(address);
+  if (block->loans == 0) return release(block, traceback);
+  block->is_abandoned = true;
+  lock.unlock();
+  collect_loans(kLoansChecked);
+}
+
+void BlockCache::release(Block* block, const Traceback& traceback) {
+  const driver::DevicePtr address = block->address;
   allocated_.erase(address);
   count(stats_.allocation, stats_.allocated_bytes, *block, -1);
   report(*block, -static_cast<int64_t>(block->size));
-  block->is_allocated = false;
+  block->is_allocated = block->is_abandoned = false;
   note("free_requested", *block, block->requested, traceback ? traceback : block->traceback);
 
   Retiring retiring{block, {}, false};
@@ -202,19 +218,57 @@ void BlockCache::erase_cached(Block* block) {
   if (block->is_split()) count(stats_.inactive_split, stats_.inactive_split_bytes, *block, -1);
 }
 
-void BlockCache::record_stream(driver::DevicePtr address, driver::Stream& stream) {
-  const std::lock_guard lock(mutex_);
+Block* BlockCache::block_holding(driver::DevicePtr address) const {
   const auto after = segments_.upper_bound(address);
   Block* block = after == segments_.begin() ? nullptr : std::prev(after)->second;
   while (block && block->address + block->size <= address) block = block->next;
+  return block;
+}
+
+void BlockCache::record_stream(driver::DevicePtr address, driver::Stream& stream) {
+  const std::lock_guard lock(mutex_);
+  Block* block = block_holding(address);
   if (!block || !block->active || block->stream == &stream) return;
   if (std::ranges::count(block->other_streams, &stream) == 0) {
     block->other_streams.push_back(&stream);
   }
 }
 
+std::pair<driver::MemoryHandle, size_t> BlockCache::lend(driver::DevicePtr address) {
+  collect_loans(kLoansChecked);
+  std::unique_lock lock(mutex_);
+  Block* const block = block_holding(address);
+  TORCH_CHECK(block && block->is_allocated,
+              "Attempted to send a mapdev tensor received from another process; as with CUDA, this "
+              "is not supported. Consider cloning before sending.");
+  const auto [segment, first] = *std::prev(segments_.upper_bound(address));
+  size_t bytes = 0;
+  for (const Block* it = first; it; it = it->next) bytes += it->size;
+  if (checker::is_enabled()) checker::shared(translate(block->address, block->size));
+  lock.unlock();
+
+  const driver::Loan loan(segment, bytes);
+  lock.lock();
+  ++block->loans;
+  loans_.emplace_back(loan, block);
+  return {loan.handle(), uintptr_t(address) - uintptr_t(segment)};
+}
+
+void BlockCache::collect_loans(size_t most) {
+  const std::lock_guard lock(mutex_);
+  for (size_t left = std::min(most, loans_.size()); left > 0; --left, loans_.pop_front()) {
+    auto [loan, block] = loans_.front();
+    if (!loan.try_end()) {
+      loans_.emplace_back(loan, block);
+    } else if (--block->loans == 0 && block->is_abandoned) {
+      release(block, nullptr);
+    }
+  }
+}
+
 // All streams are waited for, since one that lacks a record_stream must not crash the process.
 void BlockCache::flush() {
+  collect_loans();
   const Traceback traceback = history_.traceback(MemoryHistory::Context::Frees);
   std::unique_lock lock(mutex_);
   ++stats_.num_sync_all_streams;
@@ -247,7 +301,7 @@ void BlockCache::flush() {
     ++stats_.num_device_free;
     note("segment_free", *block, block->size, traceback);
     if (checker::is_enabled()) checker::unmapped(translate(block->address, block->size));
-    driver::memory().free(block->address, block->size);
+    driver::memory().free(block->address);
     delete block;
   }
 }
@@ -281,7 +335,9 @@ void BlockCache::out_of_memory(const Block& wanted) {
   ++stats_.num_ooms;
   const size_t allocated = total(stats_.allocated_bytes).current;
   const size_t reserved = total(stats_.reserved_bytes).current;
-  const size_t capacity = driver::memory().capacity();
+  const size_t capacity = driver::memory().capacity(), host_room = driver::memory().host_room();
+  const bool is_host_full = host_room < capacity - reserved &&
+                            host_room < round_up(wanted.size, driver::Memory::kGranule);
   size_t largest = 0, in_pools = 0;
   for (const Block* block : cached_) {
     largest = std::max(largest, block->size);
@@ -307,7 +363,9 @@ void BlockCache::out_of_memory(const Block& wanted) {
       " is fragmented: free, but in segments that are partly in use. The largest free block is ",
       format_size(largest), ". ",
       in_pools ? format_size(in_pools) + " is free in private pools. " : "",
-      "Free some tensors, or raise MAPDEV_MEMORY.");
+      is_host_full ? "All devices share the host's memory, which has " + format_size(host_room) +
+                         " left. Free some tensors, or end other programs."
+                   : "Free some tensors, or raise MAPDEV_MEMORY.");
 }
 
 void BlockCache::set_fraction(double fraction) {

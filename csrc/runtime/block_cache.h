@@ -9,12 +9,14 @@
 #include <c10/core/CachingDeviceAllocator.h>
 #include <c10/util/flat_hash_map.h>
 
+#include <deque>
 #include <map>
 #include <mutex>
 #include <set>
 #include <vector>
 
 #include "driver/memory.h"
+#include "driver/shared_memory.h"
 #include "driver/stream.h"
 #include "runtime/memory_history.h"
 
@@ -45,7 +47,9 @@ struct Block {
   bool active = false;  // Allocated, or freed but still in use on another stream.
   Block *previous = nullptr, *next = nullptr;  // Its neighbours in the segment.
   std::vector<driver::Stream*> other_streams = {};
-  Traceback traceback = {};  // Of its allocation.
+  Traceback traceback = {};   // Of its allocation.
+  int loans = 0;              // To other processes.
+  bool is_abandoned = false;  // Whether only those keep it allocated.
 
   bool is_split() const { return previous || next; }
 };
@@ -61,6 +65,11 @@ class BlockCache {
   void free(driver::DevicePtr address);
   // Delays the reuse of the block that holds `address` until `stream` has done with it.
   void record_stream(driver::DevicePtr address, driver::Stream& stream);
+  // Lets another process use the block that holds `address`, which stays allocated until that has
+  // done. Returns the handle, and the address's offset in its segment.
+  std::pair<driver::MemoryHandle, size_t> lend(driver::DevicePtr address);
+  // Ends the loans that are over, among the first `most`.
+  void collect_loans(size_t most = SIZE_MAX);
   // Returns unused segments to the driver. If there are any it waits for all work, as cudaFree
   // does.
   void flush();
@@ -93,6 +102,8 @@ class BlockCache {
   };
 
   Block* try_allocate(const Block& wanted);
+  Block* block_holding(driver::DevicePtr address) const;
+  void release(Block* block, const Traceback& traceback);
   Block* take_cached(const Block& wanted);
   Block* add_segment(const Block& wanted);
   void split(Block* block, size_t size);
@@ -111,6 +122,7 @@ class BlockCache {
   ska::flat_hash_map<driver::DevicePtr, Block*> allocated_;
   std::set<Block*, BestFitOrder> cached_;
   std::vector<Retiring> retiring_;
+  std::deque<std::pair<driver::Loan, Block*>> loans_;
   double fraction_ = 1;
   Stats stats_;
   int64_t earlier_peak_ = 0;

@@ -44,16 +44,30 @@ auto raising_kernel_errors(Wait wait) {
 
 }  // namespace
 
+std::atomic<int (*)(int)> count_visible_devices = nullptr;
+
 c10::DeviceIndex device_count() {
-  return static_cast<c10::DeviceIndex>(driver::settings().devices);
+  static std::atomic<int> settled = -1;
+  int count = settled.load(std::memory_order_relaxed);
+  if (count < 0) {
+    const auto count_visible = count_visible_devices.load();
+    count = count_visible ? count_visible(driver::settings().devices) : driver::settings().devices;
+    if (driver::started()) settled = count;
+  }
+  return static_cast<c10::DeviceIndex>(count);
 }
 
 c10::DeviceIndex resolve_device(int64_t index) {
-  if (index == -1) return current.device;
-  TORCH_CHECK(index >= 0 && index < device_count(), "invalid device ordinal: mapdev:", index,
-              " does not exist, as the device count is ", +device_count(),
-              ". Set MAPDEV_DEVICES for more.");
-  return static_cast<c10::DeviceIndex>(index);
+  const c10::DeviceIndex count = device_count();
+  if (index == -1) index = current.device;
+  if (index >= 0 && index < count) return static_cast<c10::DeviceIndex>(index);
+  const int all = driver::settings().devices;
+  const std::string advice = count < all ? c10::str("CUDA_VISIBLE_DEVICES chooses among ", all,
+                                                    " devices, which MAPDEV_DEVICES sets.")
+                                         : "Set MAPDEV_DEVICES for more.";
+  TORCH_CHECK(count > 0, "No CUDA GPUs are available. ", advice);
+  TORCH_CHECK(false, "invalid device ordinal: mapdev:", index,
+              " does not exist, as the device count is ", +count, ". ", advice);
 }
 
 c10::DeviceIndex current_device() { return current.device; }
@@ -121,6 +135,12 @@ void synchronize_device(c10::DeviceIndex device) {
 
 bool query(const driver::Point& point) {
   return raising_kernel_errors([&] { return driver::query(point); });
+}
+
+void raise_pending_error(c10::DeviceIndex device) {
+  for (driver::Stream* stream : driver::streams(device)) {
+    if (const auto error = stream->pending_error()) raising_kernel_errors([&] { throw *error; });
+  }
 }
 
 void finish_if_blocking(driver::Stream& stream) {

@@ -15,6 +15,8 @@ namespace mapdev::runtime {
 inline constexpr c10::DeviceType kDeviceType = c10::DeviceType::PrivateUse1;
 
 c10::DeviceIndex device_count();
+// If set, it says how many of the devices a program sees. It is asked until the driver has started.
+extern std::atomic<int (*)(int devices)> count_visible_devices;
 // Checks the index, and turns -1 into the current device.
 c10::DeviceIndex resolve_device(int64_t index);
 c10::DeviceIndex current_device();
@@ -35,6 +37,8 @@ void synchronize(const driver::Point& point);
 void synchronize_stream(driver::Stream& stream);
 void synchronize_device(c10::DeviceIndex device);
 bool query(const driver::Point& point);
+// This one neither waits nor counts as the error's report.
+void raise_pending_error(c10::DeviceIndex device);
 // How often the program has waited for a device, a stream or an event, openly or not.
 uint64_t synchronization_count();
 // Under MAPDEV_LAUNCH_BLOCKING. That wait is not the program's, so it hides no hazard.

@@ -5,6 +5,7 @@
 #include "driver/driver.h"
 #include "driver/library.h"
 #include "driver/settings.h"
+#include "runtime/device.h"
 #include "runtime/fallback.h"
 
 namespace mapdev::runtime {
@@ -23,9 +24,11 @@ void register_device() {
 }
 
 void initialize() {
+  resolve_device(0);  // There may be none.
   driver::start();
   static std::once_flag once;
   std::call_once(once, [] {
+    device_count();  // From now on it stays the same.
     repair_autograd_threads();
     explain_faults();
   });

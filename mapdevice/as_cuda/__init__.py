@@ -7,9 +7,9 @@ is there, but PyTorch is not: it would then call into a CUDA runtime that it doe
 from mapdevice._torch_private import load_with_dynamo
 from mapdevice.as_cuda import (
     _autocast,
-    _data_parallel,
     _device_names,
     _distributed,
+    _kernels,
     _profilers,
     _refusals,
     _tensors,
@@ -29,7 +29,7 @@ def enable() -> None:
         _torch_cuda,
         _autocast,
         _profilers,
-        _data_parallel,
+        _kernels,
         _distributed,
         _torchscript,
         _refusals,

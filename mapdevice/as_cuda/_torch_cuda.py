@@ -4,6 +4,7 @@ from types import ModuleType
 
 import torch
 
+from mapdevice import _C
 from mapdevice import device as mapdev
 from mapdevice.as_cuda._disguise import disguise_module
 
@@ -12,6 +13,7 @@ _SNAPSHOTS = ["_dump_snapshot", "_record_memory_history", "_snapshot"]
 
 
 def install() -> None:
+    _C.follow_cuda_visible_devices()
     # torch.cuda.amp needs nothing: it passes "cuda" on to torch.amp.
     _stand_in(torch.cuda, mapdev, mapdev.__all__)
     _stand_in(torch.cuda.memory, mapdev.memory, mapdev.memory.__all__ + _SNAPSHOTS)

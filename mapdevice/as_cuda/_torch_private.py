@@ -1,6 +1,7 @@
 """Every private API that --as-cuda needs outside the compiler, with the reason for each."""
 
 import ast
+import functools
 import sys
 from collections.abc import Callable
 from types import ModuleType
@@ -36,12 +37,26 @@ def replace_cuda_toolkit(replacement: Callable[..., Any]) -> None:
     after_import(name, lambda: setattr(sys.modules[name], "_join_cuda_home", replacement))
 
 
-def replace_peer_copies(*functions: Callable[..., Any]) -> None:
-    """torch.nn.parallel.comm calls functions of these names, which a CPU build lacks."""
-    for function in functions:
-        setattr(torch._C, function.__name__, function)
-    # It would warn that NCCL is missing, and then add the tensors itself.
-    torch.cuda.nccl.is_available = lambda tensors: False
+def watch_python_kernels(see: Callable[[str, Callable[[str], None]], None]) -> None:
+    """Every way of registering a Python kernel ends in Library.impl.
+
+    `see` gets the dispatch key, and a function that adds the kernel for another key. That
+    one goes with the library, and yields to a kernel that Python registers for the other key.
+    """
+    original = torch.library.Library.impl
+
+    @functools.wraps(original)
+    def impl(self: Any, op_name: Any, fn: Any, dispatch_key: str = "", **options: Any) -> None:
+        original(self, op_name, fn, dispatch_key, **options)
+        name = self._resolve_op_name(op_name, "impl").rpartition("::")[2]
+
+        def add_for(key: str) -> None:
+            if f"{self.ns}/{name}/{key}" not in torch.library._impls:
+                self.m.impl(name, key, fn, options.get("with_keyset", False))
+
+        see(dispatch_key or self.dispatch_key, add_for)
+
+    torch.library.Library.impl = impl  # type: ignore[assignment, method-assign]
 
 
 def watch_scripted_functions(see: Callable[[ast.AST, str], None]) -> None:

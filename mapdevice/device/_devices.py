@@ -23,8 +23,8 @@ def device_index(device: Device) -> int:
 
 
 def is_available() -> bool:
-    """Return True: the device needs no hardware."""
-    return True
+    """Return True, unless CUDA_VISIBLE_DEVICES hides all devices from --as-cuda."""
+    return device_count() > 0
 
 
 def device_count() -> int:
@@ -115,7 +115,7 @@ def get_device_properties(device: Device = None) -> _DeviceProperties:
     """
     index = device_index(device)
     init()
-    _, total = torch.accelerator.get_memory_info(index)
+    total = _C.capacity()
     name, (major, minor) = get_device_name(index), get_device_capability(index)
     return _DeviceProperties(name, major, minor, total, torch.get_num_threads(), _C.selected_isa())
 
@@ -137,4 +137,6 @@ def is_tf32_supported() -> bool:
 
 
 def ipc_collect() -> None:
-    """Do nothing. A tensor is sent by value, so no other process holds our memory."""
+    """Free the tensors that were kept only for other processes, and that those have dropped."""
+    if is_initialized():
+        _C.collect_loans()

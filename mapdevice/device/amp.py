@@ -1,7 +1,6 @@
 """What torch.autocast("mapdev") asks of a device, and the shorthands of torch.cuda.amp."""
 
 import functools
-from typing import Any
 
 import torch
 
@@ -30,8 +29,17 @@ class autocast(torch.autocast):  # noqa: N801
 class GradScaler(torch.amp.GradScaler):
     """torch.amp.GradScaler("mapdev")."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__("mapdev", *args, **kwargs)
+    def __init__(
+        self,
+        init_scale: float = 2.0**16,
+        growth_factor: float = 2.0,
+        backoff_factor: float = 0.5,
+        growth_interval: int = 2000,
+        enabled: bool = True,
+    ) -> None:
+        super().__init__(
+            "mapdev", init_scale, growth_factor, backoff_factor, growth_interval, enabled
+        )
 
 
 def get_amp_supported_dtype() -> list[torch.dtype]:

@@ -33,7 +33,7 @@ def get_rng_state(device: Device = "mapdev") -> torch.Tensor:
 
 def get_rng_state_all() -> list[torch.Tensor]:
     """Return the RNG state of each device."""
-    return [generator.get_state() for generator in default_generators]
+    return [generator.get_state() for generator in default_generators[: device_count()]]
 
 
 def set_rng_state(new_state: torch.Tensor, device: Device = "mapdev") -> None:
@@ -49,7 +49,8 @@ def set_rng_state_all(new_states: Iterable[torch.Tensor]) -> None:
 
 def manual_seed(seed: int) -> None:
     """Seed the current device."""
-    _generator().manual_seed(int(seed))
+    if device_count():
+        _generator().manual_seed(int(seed))
 
 
 def manual_seed_all(seed: int) -> None:
@@ -60,12 +61,13 @@ def manual_seed_all(seed: int) -> None:
 
 def seed() -> None:
     """Seed the current device from the system's entropy."""
-    _generator().seed()
+    if device_count():
+        _generator().seed()
 
 
 def seed_all() -> None:
     """Seed all devices alike from the system's entropy."""
-    manual_seed_all(_generator().seed())
+    manual_seed_all(default_generators[0].seed())
 
 
 def initial_seed() -> int:

@@ -41,6 +41,17 @@ class Stream(torch.Stream):
         """Return the least and the greatest priority."""
         return 0, -1
 
+    # torch.Stream's own two refuse a subclass of torch.Event, which an interprocess event is.
+    def record_event(self, event: Any = None) -> Any:
+        """Record `event`, or a new one, and return it."""
+        event = Event() if event is None else event
+        event.record(self)
+        return event
+
+    def wait_event(self, event: Any) -> None:
+        """Make later work wait for the event's latest record."""
+        event.wait(self)
+
     def __repr__(self) -> str:
         return f"<torch.mapdev.Stream device={self.device} stream_id={self.stream_id}>"
 
@@ -55,7 +66,7 @@ class _EventType(type):
 class Event(torch.Event, metaclass=_EventType):
     """A point in a stream, which the host or another stream can wait for.
 
-    Its objects are plain torch.Events, because elapsed_time and record_event refuse a subclass.
+    Most of its objects are plain torch.Events, because elapsed_time refuses a subclass.
     """
 
     def __new__(
@@ -65,13 +76,42 @@ class Event(torch.Event, metaclass=_EventType):
         interprocess: bool = False,
         external: bool = False,
     ) -> "Event":
-        if interprocess:
-            raise NotImplementedError("mapdev events cannot be shared between processes")
+        if interprocess and enable_timing:
+            raise RuntimeError("invalid argument: an interprocess event cannot have enable_timing")
         if external:
             raise NotImplementedError("A mapdev graph cannot record or wait for external events")
-        made = torch.Event if cls is Event else cls
+        made: Any = torch.Event if cls is Event else cls
+        made = InterprocessEvent if interprocess else made
         event = torch.Event.__new__(made, "mapdev", enable_timing=enable_timing, blocking=blocking)
         return cast(Event, event)
+
+    @classmethod
+    def from_ipc_handle(cls, device: Device, handle: bytes) -> "Event":  # type: ignore[override]
+        """Return the event whose `ipc_handle()` another process has sent."""
+        event = Event(interprocess=True)
+        torch.Event.record(event, default_stream(device))
+        _C.open_event(event.event_id, bytes(handle))
+        return event
+
+
+class InterprocessEvent(Event):
+    """An event that several processes record and wait for."""
+
+    def record(self, stream: torch.Stream | None = None) -> None:
+        stream = stream or current_stream()
+        self._create(stream)
+        super().record(stream)
+
+    def ipc_handle(self) -> bytes:
+        """Return what `Event.from_ipc_handle` takes. It is good for as long as this event lives."""
+        self._create(current_stream())
+        return _C.event_handle(self.event_id)
+
+    def _create(self, stream: torch.Stream) -> None:
+        """As in CUDA, its first use gives it a device. PyTorch makes it only for a record."""
+        if not self.event_id:
+            super().record(stream)
+            _C.share_event(self.event_id)
 
 
 def _wrap(device: int, stream_id: int) -> Stream:

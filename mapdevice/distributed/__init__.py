@@ -3,8 +3,6 @@
 Nothing here is public.
 """
 
-import atexit
-import sys
 from typing import Any
 
 import torch.distributed as dist
@@ -20,7 +18,6 @@ def register() -> None:
     dist.Backend.register_backend("mapccl", _create, extended_api=True, devices=["mapdev"])
     _torch_private.apply_patches()
     after_import("torch.distributed.tensor", _teach_dtensor)
-    atexit.register(_close_groups)
 
 
 def _create(group: Any, _options: Any) -> _C.Mapccl:
@@ -38,8 +35,3 @@ def _teach_dtensor() -> None:
     from mapdevice.distributed import _attention
 
     _attention.register()
-
-
-def _close_groups() -> None:
-    """Finish what is queued, which the peers need. But after an exception, they may never come."""
-    _C.close_process_groups(not hasattr(sys, "last_value"))

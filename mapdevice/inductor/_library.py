@@ -109,7 +109,7 @@ def _library_of(batch: list[_Source], compiler: Any) -> Path:
             source.write_text(text, encoding="utf-8")
             # libmapdev is loaded already, and leads on to the SLEEF and c10 inside PyTorch.
             link = ["-shared", f"-L{_LIB}", "-Wl,--no-as-needed", "-lmapdev"]
-            _compile([*command, "-include", str(header), str(source), *link], library)
+            _compile([*command, "-include", str(header), str(source), *link], source, library)
     return library
 
 
@@ -152,11 +152,11 @@ def _precompiled_header(command: tuple[str, ...]) -> Path:
     with FileLock(header.with_suffix(".lock")):
         if not (precompiled := header.with_suffix(".h.gch")).exists():
             header.write_text(f'#include "{_PRELUDE}"\n\nnamespace fused = mapdev::fused;\n')
-            _compile([*command, "-x", "c++-header", str(header)], precompiled)
+            _compile([*command, "-x", "c++-header", str(header)], header, precompiled)
     return header
 
 
-def _compile(command: list[str], output: Path) -> None:
+def _compile(command: list[str], source: Path, output: Path) -> None:
     # The file appears whole or not at all, so a killed compiler leaves nothing that would be used.
     with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
         unfinished = Path(scratch, output.name)
@@ -164,8 +164,12 @@ def _compile(command: list[str], output: Path) -> None:
             [*command, "-o", str(unfinished)], capture_output=True, errors="replace", check=False
         )
         if result.returncode != 0 or not unfinished.exists():
+            log = source.with_suffix(".log")
+            log.write_text(f"{shlex.join(command)}\n{result.stderr}", encoding="utf-8")
+            errors = (line for line in result.stderr.splitlines() if "error" in line)
             raise RuntimeError(
-                "The C++ compiler failed on mapdev's generated code. It must be g++ 12 or later."
-                f"\n\n{shlex.join(command)}\n{result.stderr[:8000]}"
+                f"The C++ compiler failed on mapdev's generated code in {source}:\n"
+                f"{next(errors, f'{command[0]} ended with the status {result.returncode}')}\n"
+                f"Its command and all of its messages are in {log}."
             )
         unfinished.replace(output)

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch._inductor import config, cpu_vec_isa, decomposition, ir, lowering, scheduler
+from torch._inductor import config, cpu_vec_isa, decomposition, ir, lowering, scheduler, utils
 from torch._inductor.async_compile import get_compile_threads
-from torch._inductor.codegen import common, cpp
+from torch._inductor.codegen import cpp
 from torch._inductor.codegen.common import (
     BracesBuffer,
     DeviceOpOverrides,
@@ -29,7 +29,7 @@ from torch._inductor.utils import IndentedBuffer, get_all_devices, get_fused_ker
 from torch._inductor.virtualized import V, ops
 
 from mapdevice import _C
-from mapdevice._patching import answer, answering
+from mapdevice._patching import answer, answer_everywhere, answering
 
 __all__ = [
     "DTYPE_TO_CPP",
@@ -96,10 +96,14 @@ def apply_patches() -> None:
     mapdev is some of each, and the questions that tell them apart have no hooks.
     """
     # As a GPU, it needs a device guard, which also declares the streams that a graph uses.
-    answer(scheduler, "device_need_guard", _is_about_ours, True)
+    answer_everywhere(utils, "device_need_guard", _is_about_ours, True)
 
     # An unknown device is taken to run Triton, whose rules for dtypes are not those of C++.
-    answer(common, "get_current_backend", lambda *given: not given and _is_generating_ours(), "cpp")
+    # They would take a bfloat16 value for a float32, and so drop its cast.
+    def is_our_backend(device_type: str | None = None) -> bool:
+        return _is_ours(device_type) if device_type else _is_generating_ours()
+
+    answer_everywhere(utils, "get_current_backend", is_our_backend, "cpp")
     # The vector width is that of MAPDEV_ISA.
     answer(cpu_vec_isa, "pick_vec_isa", _is_generating_ours, vector_isa)
     # Reordering loops after fusion crashes on C++ kernels.

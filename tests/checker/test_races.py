@@ -267,3 +267,43 @@ def test_a_compiled_kernel_touches_only_its_slices(function, others, shared, sid
         x[shared].mul_(1)
     with pytest.raises(mapdev.HazardError, match=r"^Race"):
         compiled(x)
+
+
+@pytest.mark.parametrize("layout", ["tensors", "columns"])
+def test_a_race_is_found_however_much_work_lies_between(side, layout):
+    x, untouched = settled(8), settled(8)
+    others = settled(2, 20_000).unbind(1)
+    others = others if layout == "columns" else [settled(1) for _ in others]
+    with mapdev.stream(side):
+        for tensor in (x, *others):
+            tensor.add_(1)
+    untouched.neg()
+    for tensor in (x, others[0]):
+        with hazard("Race"):
+            tensor.neg()
+
+
+def test_a_touch_that_later_ones_cover_still_shows_through_them(side):
+    x = settled(200)
+    with mapdev.stream(side):
+        for start in range(100):
+            for end in range(100, 200):
+                x[start:end].add_(1)
+    x[199:].neg()
+    with hazard("Race"):
+        x[:1].neg()
+
+
+def test_the_log_does_not_grow_with_the_run():
+    code = """
+        import resource
+        x = torch.zeros(1500, device="mapdev")
+        def touch(starts):
+            for start in starts:
+                for end in range(1000, 1500):
+                    x[start:end].neg_()
+            return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        print(-touch(range(50)) + touch(range(50, 400)))
+    """
+    # Kept whole, the 175,000 further touches would take 40 MiB.
+    assert int(run_python(code, MAPDEV_CHECK="1").stdout) < 8 * 1024

@@ -164,3 +164,12 @@ def test_a_graphs_copies_are_checked_at_each_replay():
     with pytest.raises(mapdev.HazardError, match=r"^Pinned"):
         mapdev.synchronize()
     assert target.tolist() == [5] * 8
+
+
+def test_a_changed_buffer_is_found_however_many_uploads_lie_between():
+    buffer = pinned(5000)
+    for element in buffer.split(1):
+        upload(element)
+    buffer.numpy()[0] = 2
+    with pytest.raises(mapdev.HazardError, match="Pinned buffer changed"):
+        mapdev.synchronize()

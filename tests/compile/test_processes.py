@@ -49,6 +49,32 @@ def test_another_build_does_not_share_the_cache(tmp_path, monkeypatch):
     assert len(list(tmp_path.glob("mapdev/*.so"))) == len(list(tmp_path.glob("fxgraph/*/*"))) == 2
 
 
+def test_a_change_to_the_python_package_retires_what_was_cached(tmp_path, monkeypatch):
+    from mapdevice.inductor import _library
+
+    _library._build_record()
+    monkeypatch.setattr(_library, "_LIB", tmp_path / "lib")
+    keys = set()
+    for text in ("faulty", "mended"):
+        (tmp_path / "_patches.py").write_text(text)
+        keys.add(_library.backend_id.__wrapped__())
+    assert len(keys) == 2
+
+
+def test_a_failed_build_names_the_first_error_and_the_source(tmp_path, monkeypatch):
+    from mapdevice.inductor._library import KernelSet
+
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    kernels = KernelSet()
+    kernels.add("broken", "", {}, "static void broken() {\n  first_fault;\n  second_fault;\n}")
+    with pytest.raises(RuntimeError, match=r"\.cpp:2:3: error: .*first_fault") as failure:
+        kernels.load()
+    (source,) = tmp_path.glob("mapdev/*.cpp")
+    assert f"generated code in {source}:" in str(failure.value)
+    assert "second_fault" not in str(failure.value)
+    assert "second_fault" in source.with_suffix(".log").read_text()
+
+
 def test_a_missing_compiler_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
     compiled = torch.compile(lambda x: x.sum(0), options={"cpp.cxx": (None, "no-such-compiler")})

@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import sys
 
 import pytest
 import torch
@@ -13,7 +14,7 @@ from torch.nn.parallel import DistributedDataParallel
 from examples.train_gpt import GPT, Trainer, make_batches
 from following import blocks, follow
 from ranks import Ranks, join
-from support import run_python, sample
+from support import run_program, run_python, sample
 
 
 def total_of(value, group=None, device="mapdev"):
@@ -140,6 +141,35 @@ def test_an_exception_ends_a_rank_whose_collective_will_never_finish(tmp_path):
     assert "ValueError: of the program's own" in output
     assert re.search(r"exitcode\s*: 1 ", output)
     assert "hung" not in output
+
+
+@pytest.mark.parametrize(
+    ("ending", "sign"),
+    [
+        ("raise ValueError('the cause')", "the cause"),
+        ("sys.exit(3)", "exit code 3"),
+        (
+            "try: raise ValueError('the cause')\n    finally: dist.destroy_process_group()",
+            "the cause",
+        ),
+    ],
+    ids=["exception", "exit", "finally"],
+)
+def test_a_rank_that_fails_ends_a_spawned_job(ending, sign, tmp_path):
+    (tmp_path / "job.py").write_text(f"""
+import sys, time, torch, torch.distributed as dist, mapdevice
+def work(rank):
+    dist.init_process_group("mapccl", init_method="file://{tmp_path}/store", rank=rank, world_size=2)
+    if rank == 1:
+        time.sleep(600)
+    dist.all_reduce(torch.ones(4, device="mapdev"))
+    {ending}
+if __name__ == "__main__":
+    torch.multiprocessing.spawn(work, nprocs=2)
+""")
+    result = run_program(sys.executable, tmp_path / "job.py", check=False)
+    assert result.returncode == 1
+    assert sign in result.stderr
 
 
 def losses_in(output):

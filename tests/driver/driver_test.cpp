@@ -8,6 +8,8 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
+#include <fstream>
 #include <functional>
 #include <map>
 #include <numeric>
@@ -19,6 +21,7 @@
 #include "driver/foreign_call.h"
 #include "driver/host_wait.h"
 #include "driver/settings.h"
+#include "driver/standstill.h"
 #include "driver/thread_pool.h"
 
 #define CHECK(condition)                                                  \
@@ -321,15 +324,76 @@ TEST(segments_never_overlap_and_all_come_back) {
       used += bytes;
     } else {
       const auto victim = std::next(live.begin(), random() % live.size());
-      arena.free(victim->first, victim->second);
+      arena.free(victim->first);
       used -= victim->second;
       live.erase(victim);
     }
     CHECK(arena.used(1) == used && arena.used(0) == 0);
   }
-  for (const auto& [segment, bytes] : live) arena.free(segment, bytes);
+  for (const auto& [segment, bytes] : live) arena.free(segment);
   CHECK(arena.allocate(1, kCapacity) &&
         !arena.device_of(DevicePtr{reinterpret_cast<uintptr_t>(&used)}));
+}
+
+// A stand-in for /proc and /sys, from paths and their contents.
+HostMemory host_with(const std::map<std::string, std::string>& files) {
+  static const std::string root = std::getenv("SCRATCH");
+  std::filesystem::remove_all(root + "/proc"), std::filesystem::remove_all(root + "/sys");
+  for (const auto& [path, text] : files) {
+    std::filesystem::create_directories(std::filesystem::path(root + path).parent_path());
+    std::ofstream(root + path) << text;
+  }
+  return HostMemory(root);
+}
+
+TEST(a_control_group_with_colons_and_its_ancestors_limit_the_memory) {
+  const HostMemory host = host_with({
+      {"/proc/meminfo", "MemTotal: 9 kB\nMemAvailable:   5 kB\nSwapFree: 1 kB\n"},
+      {"/proc/self/cgroup", "0::/pods/a.slice:cri:b\n"},
+      {"/proc/self/mountinfo", "9 8 0:7 / /sys/my\\040groups rw shared:4 - cgroup2 cgroup2 rw\n"},
+      {"/sys/my groups/pods/memory.max", "9000\n"},
+      {"/sys/my groups/pods/memory.current", "8000\n"},
+      {"/sys/my groups/pods/memory.stat", "inactive_file 300\nactive_file 20\n"},
+      {"/sys/my groups/pods/a.slice:cri:b/memory.max", "7000\n"},
+  });
+  CHECK(host.total() == 7000 && host.available() == 1320);
+}
+
+TEST(controllers_that_are_mounted_together_limit_the_memory) {
+  const HostMemory host = host_with({
+      {"/proc/self/cgroup", "5:pids:/x\n4:cpu,memory,io:/box/job\n"},
+      {"/proc/self/mountinfo", "9 8 0:7 /box /sys/cpu,memory rw - cgroup cgroup rw,cpu,memory\n"},
+      {"/sys/cpu,memory/job/memory.limit_in_bytes", "5000\n"},
+      {"/sys/cpu,memory/job/memory.usage_in_bytes", "1000\n"},
+  });
+  CHECK(host.total() == 5000 && host.available() == 4000);
+}
+
+TEST(without_a_limit_the_machine_counts) {
+  const HostMemory host = host_with({
+      {"/proc/meminfo", "MemAvailable:   5 kB\nSwapFree: 1 kB\n"},
+      {"/proc/self/cgroup", "0::/\n"},
+      {"/proc/self/mountinfo", "9 8 0:7 / /sys/groups rw - cgroup2 cgroup2 rw\n"},
+      {"/sys/groups/memory.max", "max\n"},
+  });
+  CHECK(host.total() == os::physical_memory() && host.available() == 6 * 1024);
+}
+
+TEST(a_standstill_waits_for_a_kernel_that_needs_one_it_holds_back) {
+  static std::atomic<bool> has_begun, may_end, is_inside;
+  submit(stream(0, 1), [] {
+    is_inside = has_begun = true;
+    poll_until([] { return may_end.load(); });
+    is_inside = false;
+  });
+  poll_until([] { return has_begun.load(); });
+  const std::jthread later([] {
+    std::this_thread::sleep_for(5ms);
+    submit(stream(0, 2), [] { may_end = true; });
+  });
+  bool has_acted = false;
+  in_standstill([&] { has_acted = !is_inside; });
+  CHECK(has_acted);
 }
 
 TEST(the_host_cannot_read_a_device_address) {

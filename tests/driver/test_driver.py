@@ -27,6 +27,7 @@ def run(*command):
     environment = {"MAPDEV_MEMORY": "64MiB", "TSAN_OPTIONS": "atexit_sleep_ms=0"}
     # The driver is never torn down, by design, so a leak check has nothing to find but that.
     environment |= {"ASAN_OPTIONS": "detect_leaks=0", "PATH": os.environ["PATH"]}
+    environment["SCRATCH"] = str(Path(command[0]).parent)
     return subprocess.run(
         [*fixed_addresses, *command], env=environment, capture_output=True, text=True, timeout=120
     )

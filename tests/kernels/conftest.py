@@ -1,7 +1,7 @@
 """Each kernel test doubles as a check that our ops dispatch no work to the CPU.
 
 With --full every test is audited, and together they must reach every listed op. Without it, a
-fixed quarter of them is.
+seeded quarter of them is.
 """
 
 import zlib
@@ -32,7 +32,8 @@ def unaudited_ops(audited_ops):
 
 @pytest.fixture(autouse=True)
 def no_cpu_dispatch(request, audited_ops):
-    chosen = request.config.getoption("--full") or zlib.crc32(request.node.nodeid.encode()) % 4 == 0
+    lot = zlib.crc32(f"{request.config.option.seed} {request.node.nodeid}".encode())
+    chosen = request.config.getoption("--full") or lot % 4 == 0
     if not chosen or request.node.get_closest_marker("cpu_operands"):
         yield
         return

@@ -107,3 +107,40 @@ def test_a_masked_convolution_is_exactly_causal():
     before = function(x.requires_grad_(), weight, bias)[:, :, :7]
     assert torch.equal(function(changed, weight, bias)[:, :, :7], before)
     assert not torch.autograd.grad(before.sum(), x)[0][:, :, 7:].any()
+
+
+@pytest.mark.parametrize("layout", LAYOUTS[:2])
+@pytest.mark.parametrize("size", [1e5, -1e8, 1e20])
+@pytest.mark.parametrize("operand", ["input", "weight", "upstream"])
+@pytest.mark.parametrize("function", [F.conv2d, F.conv_transpose2d])
+def test_an_outlier_stays_out_of_results_that_do_not_depend_on_it(function, operand, size, layout):
+    shapes = {"input": (2, 35, 29, 15), "weight": (35, 35, 3, 3), "upstream": (2, 35, 29, 15)}
+    tensors = {
+        name: image(*shape, layout=layout, seed=seed).detach()
+        for seed, (name, shape) in enumerate(shapes.items())
+    }
+    # Besides the padding, these zeros hide an outlier from some results.
+    tensors["weight"][3, :, 1, 1] = tensors["weight"][:, 3, 2, 1] = 0
+    tensors["input"][1, :, 8:11, 8:11] = 0
+    tensors[operand][0, 0, 0, 0] = tensors[operand][1, 34, -1, -2] = tensors[operand][
+        1, 3, 2, 2
+    ] = size
+
+    def results(x, weight, upstream):
+        y = function(x.requires_grad_(), weight.requires_grad_(), padding=1)
+        return [it.cpu() for it in (y, *torch.autograd.grad(y, (x, weight), upstream))]
+
+    actual = results(*(it.to("mapdev") for it in tensors.values()))
+    exact = results(*(it.double() for it in tensors.values()))
+    terms = results(*(it.double().abs() for it in tensors.values()))
+    for got, wanted, scale in zip(actual, exact, terms, strict=True):
+        assert ((got - wanted).abs() <= 2e-3 * wanted.abs() + 1e-5 * scale + 1e-4).all()
+
+
+def test_an_outlier_stays_out_of_a_gradient_in_half_precision():
+    x = image(2, 16, 29, 15, dtype=torch.bfloat16).detach()
+    x[0, 0, 0, 0] = 1e8
+    weight = torch.zeros(16, 16, 3, 3, dtype=x.dtype, device="mapdev", requires_grad=True)
+    F.conv2d(x.to("mapdev"), weight, padding=1).sum().backward()
+    expected = x[:, :, 1:, 1:].double().sum((0, 2, 3)).to(x.dtype)
+    assert_same(weight.grad[:, :, 2, 2], expected.expand(16, 16))

@@ -17,7 +17,6 @@ OPS = [
     for op in op_db
     if torch.float32 in op.supported_dtypes("cpu") and not op.name.startswith(LEFT_OUT)
 ]
-SHARE = random.Random(0).sample([op.full_name for op in OPS], 150)
 
 
 @pytest.fixture(autouse=True)
@@ -55,7 +54,7 @@ def waits(op, sample):
 
 @pytest.mark.parametrize(
     "op",
-    [op if op.full_name in SHARE else pytest.param(op, marks=pytest.mark.slow) for op in OPS],
+    OPS,
     ids=lambda op: op.full_name,
 )
 def test_an_op_is_silent_and_replays(op, request):

@@ -1,7 +1,5 @@
 """mapdev passes its own conformance command, with the fallback forbidden."""
 
-import random
-
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
 
@@ -18,10 +16,7 @@ def test_every_op_in_every_dtype(request, tmp_path):
     run = conformance(folder, "--restart", *([] if is_full else ["--samples", "1"]), timeout=None)
     assert "cases," in run.stdout, run.stderr[-2_000:]
     failed = [r for r in run.results.values() if r["status"] in FAILURES and "expected" not in r]
-    # Rounding differs between processors, in the reference too. On one that the list was not made
-    # on, an ill-conditioned sample may miss. A faulty kernel fails many cases.
-    misses = [r for r in failed if "and double precision" in r["message"] and not is_full]
-    assert failed == misses[:2], run.stdout[-20_000:]
+    assert failed == [], run.stdout[-20_000:]
     assert not [case for case, r in run.results.items() if "host" in r.get("tiers", {}).values()]
 
     scores = run.report["scores"]
@@ -36,11 +31,11 @@ def test_every_op_in_every_dtype(request, tmp_path):
         assert [it for it in stale.splitlines() if "linalg.householder_product" not in it] == []
 
 
-def test_float32_under_torch_compile(request, tmp_path):
+def test_float32_under_torch_compile(request, tmp_path, lots):
     """On a seeded share of the entries or, with --full, on all of them."""
     is_full = request.config.getoption("--full")
     names = sorted(op.full_name for op in op_db if torch.float32 in op.supported_dtypes("cpu"))
-    share = [] if is_full else ["--samples", "1", "--op", *random.Random(0).sample(names, 24)]
+    share = [] if is_full else ["--samples", "1", "--op", *lots.sample(names, 24)]
     folder = ROOT / "conformance-report" / "compile" if is_full else tmp_path
     options = ["--restart", "--check", "compile", "--dtype", "float32", *share]
     run = conformance(folder, *options, timeout=None)

@@ -1,5 +1,6 @@
 """The benchmark's command and its arithmetic. No test here asserts a speed."""
 
+import json
 import re
 import sys
 from xml.etree import ElementTree
@@ -7,13 +8,13 @@ from xml.etree import ElementTree
 import numpy
 import pytest
 
-from benchmarks import chart, tables
+from benchmarks import chart, figures, page, tables
 from benchmarks.contender import Contender
 from benchmarks.machine import Machine
-from benchmarks.suites import CPU, MAPDEV, OPENBLAS, SUITES
+from benchmarks.suites import CPU, CPU_KEEPING, MAPDEV, OPENBLAS, SUITES
 from benchmarks.timing import Row, check_agreement
 from benchmarks.workloads import Sizes, Workload
-from support import run_python
+from support import ROOT, run_python
 
 MARKS = "<!-- {0} -->\nold\n<!-- end of {0} -->\n"
 
@@ -27,13 +28,13 @@ def run_benchmarks(*arguments, **options):
 
 @pytest.mark.slow
 def test_a_run_rewrites_only_the_marked_parts_of_a_page(tmp_path):
-    page = tmp_path / "page.md"
-    page.write_text(f"Before\n{MARKS.format('summary')}Between\n{MARKS.format('tables')}After\n")
-    output = run_benchmarks("tiny: add,", "--rounds", 1, "--page", page).stdout
+    file = tmp_path / "page.md"
+    file.write_text(f"Before\n{MARKS.format('summary')}Between\n{MARKS.format('tables')}After\n")
+    output = run_benchmarks("tiny: add,", "--rounds", 1, "--page", file).stdout
     (line,) = re.findall(r"^\| add, 4 x 4 \| [\d.]+ .s \| [\d.]+ .s \|.*", output, re.MULTILINE)
     pattern = rf"Before\n.*GFLOP/s.*Geometric.*\nBetween\n.*{re.escape(line)}.*\nAfter\n"
-    assert re.fullmatch(pattern, page.read_text(), re.DOTALL)
-    assert "\nold\n" not in page.read_text()
+    assert re.fullmatch(pattern, file.read_text(), re.DOTALL)
+    assert "\nold\n" not in file.read_text()
     assert len(ElementTree.parse(tmp_path / "page.svg").findall("{*}circle")) == 1
 
 
@@ -53,14 +54,22 @@ def test_the_cpu_is_timed_without_the_device():
     contender.close()
 
 
-def test_a_ratio_is_to_the_faster_peer_and_a_miss_is_marked():
+def test_a_ratio_is_to_the_faster_peer():
     gemm, work = SUITES[0], Workload("<a & b>", print, flops=100, bytes=10)
     rows = [
-        Row(gemm, work, {MAPDEV: [2, 2, 4], CPU: [9, 9, 9], OPENBLAS: [8, 6, 20]}),
-        Row(gemm, work, {MAPDEV: [4, 4, 4], CPU: [1, 1, 1], OPENBLAS: [2, 2, 2]}),
+        Row(
+            gemm,
+            work,
+            {MAPDEV: [2, 2, 4], CPU: [9, 9, 9], CPU_KEEPING: [9, 9, 9], OPENBLAS: [8, 6, 20]},
+        ),
+        Row(
+            gemm,
+            work,
+            {MAPDEV: [4, 4, 4], CPU: [3, 3, 3], CPU_KEEPING: [1, 1, 1], OPENBLAS: [2, 2, 2]},
+        ),
     ]
     assert [row.ratio for row in rows] == [4, 0.25]
-    assert "| 2 | 1.00 | 1.00 | **0.25, a miss** | 0.80 |" in tables.summary({gemm: rows})
+    assert tables.summary({gemm: rows}).endswith("| 2 | 1.00 | 0.25 |")
     assert tables.suite_line(rows[0], Machine("", 1, 100, 100)).endswith("| 50% FMA |")
     dot = ElementTree.fromstring(chart.draw({gemm: rows})).find("{*}circle/{*}title")
     assert dot.text == "<a & b>: 4.00"
@@ -80,3 +89,16 @@ def test_a_wrong_result_is_not_timed(factor, is_random):
 def test_a_seed_draws_other_shapes_and_the_same_each_time(suite):
     plain, varied, again = ([w.name for w in suite.workloads(Sizes(s))] for s in (None, 1, 1))
     assert plain != varied == again
+
+
+def test_the_readmes_figures_are_those_of_the_results():
+    for name, text in figures.readme_sections().items():
+        assert page.read(ROOT / "README.md", name) == text, "run `make docs`"
+
+
+def test_the_score_leads_with_all_pairs(tmp_path):
+    dense = {"pairs": 2000, "pass_all": 1500, "judged": 1600, "match_cpu": 1592}
+    (tmp_path / "report.json").write_text(json.dumps({"torch": "2", "scores": {"dense": dense}}))
+    first, second = figures.score_table(tmp_path / "report.json").splitlines()[2:]
+    assert "| 2,000 | 1,500 (75.00%)" in first
+    assert "| 1,600 | 1,592 (99.50%)" in second

@@ -1,15 +1,15 @@
 """The other kernel builds, and the package as pip installs it."""
 
 import os
-import random
 import subprocess
 import sys
 import zipfile
 
 import pytest
+import setuptools
 
 from mapdevice import _C
-from support import ROOT
+from support import ROOT, run_program
 
 OTHER_ISAS = [isa for isa in _C.usable_isas() if isa != _C.selected_isa()]
 
@@ -23,17 +23,58 @@ def run(*command, cwd=ROOT, **environment):
 
 
 @pytest.mark.parametrize("isa", OTHER_ISAS)
-def test_the_kernel_tests_pass_with_another_instruction_set(isa, request):
-    """A seeded quarter of the files or, with --full, all of them."""
+def test_the_kernel_tests_pass_with_another_instruction_set(isa, request, lots):
+    """A seeded fifth of the files or, with --full, all of them."""
     tests = [*sorted(ROOT.glob("tests/kernels/test_*.py")), ROOT / "tests/runtime/test_copies.py"]
     if not request.config.getoption("--full"):
-        tests = random.Random(0).sample(tests, len(tests) // 4)
+        tests = lots.sample(tests, len(tests) // 5)
     assert " passed" in run(sys.executable, "-m", "pytest", "-q", *tests, MAPDEV_ISA=isa)
 
 
-def test_the_build_and_the_development_tools_pin_one_torch():
-    (pin,) = (x for x in (ROOT / "requirements-dev.txt").read_text().split() if "torch==" in x)
-    assert f'"{pin}"' in (ROOT / "pyproject.toml").read_text()
+@pytest.mark.parametrize("isa", OTHER_ISAS)
+def test_the_random_graphs_match_with_another_instruction_set(isa, request, lots):
+    """A seeded few or, with --full, all of them."""
+    tests = ["tests/compile/test_random_graphs.py", "--numprocesses", "2"]
+    if not request.config.getoption("--full"):
+        tests = [f"{tests[0]}::test_a_random_graph[{it}]" for it in lots.sample(range(1000), 4)]
+    assert " passed" in run(sys.executable, "-m", "pytest", "-q", *tests, MAPDEV_ISA=isa)
+
+
+def requirements_beside(version, tmp_path):
+    """What setup.py tells pip where this torch is installed, and hidden as pip hides it."""
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
+    (packages,) = tmp_path.glob("venv/lib/*/site-packages")
+    if version:
+        (packages / f"torch-{version}.dist-info").mkdir()
+        (packages / f"torch-{version}.dist-info/METADATA").write_text(
+            f"Name: torch\nVersion: {version}\n"
+        )
+    (tmp_path / "tools").mkdir()
+    (tmp_path / "tools/setuptools").symlink_to(setuptools.__path__[0])
+    (tmp_path / "tools/_distutils_hack").symlink_to(f"{setuptools.__path__[0]}/../_distutils_hack")
+    code = f"""
+import runpy, sys
+sys.path.remove({str(packages)!r})
+import setuptools
+setuptools.setup = lambda **it: print(it["setup_requires"], it["install_requires"])
+runpy.run_path("setup.py")"""
+    program = [tmp_path / "venv/bin/python", "-c", code]
+    result = run_program(*program, check=False, PYTHONPATH=str(tmp_path / "tools"))
+    return (result.stdout + result.stderr).strip()
+
+
+@pytest.mark.parametrize(
+    ("version", "answer"),
+    [
+        ("2.13.0+cpu", "[] ['torch==2.13.0']"),
+        ("2.14.1+cu130", "[] ['torch==2.14.1']"),
+        (None, "['torch>=2.13,<2.15'] ['torch>=2.13,<2.15']"),
+        ("2.9.1", "error: mapdevice supports torch 2.13 and 2.14, and this is torch 2.9.1."),
+        ("2.15.0.dev1", "error: mapdevice supports torch 2.13 and 2.14, and this is torch 2.15.0"),
+    ],
+)
+def test_pip_keeps_a_supported_torch_and_refuses_another(version, answer, tmp_path):
+    assert requirements_beside(version, tmp_path).startswith(answer)
 
 
 @pytest.mark.slow

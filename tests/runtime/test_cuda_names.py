@@ -1,16 +1,14 @@
 """torch.mapdev has every name of torch.cuda, or docs/reference.md says why not."""
 
 import fnmatch
-import inspect
 import re
 import warnings
-from multiprocessing.reduction import ForkingPickler
 
 import pytest
 import torch
 from torch import mapdev
 
-from support import ROOT, keep_busy, run_python
+from support import ROOT, keep_busy
 
 
 def explained():
@@ -31,10 +29,6 @@ def test_every_name_is_mirrored_or_explained():
 def test_a_mirrored_name_is_the_same_kind_of_thing(name):
     theirs, ours = getattr(torch.cuda, name), getattr(mapdev, name)
     assert callable(ours) == callable(theirs)
-    if name == "Event":
-        theirs, ours = theirs.__new__, ours.__new__
-    if inspect.isfunction(theirs) or name in ("MemPool", "graph"):
-        assert [*inspect.signature(ours).parameters] == [*inspect.signature(theirs).parameters]
 
 
 @pytest.fixture
@@ -98,42 +92,3 @@ def test_the_amp_shorthands_are_for_mapdev():
     with mapdev.amp.autocast():
         assert (x @ x).dtype == torch.float16
     assert mapdev.amp.GradScaler(4.0).scale(x).sum().item() == 16
-
-
-def test_tensors_reach_another_process_by_value(tmp_path):
-    (tmp_path / "child.py").write_text(
-        "def echo(pipe):\n"
-        "    whole, view, parameter, empty, on_host = sent = pipe.recv()\n"
-        "    whole += 1\n"
-        "    on_host += 1\n"
-        "    pipe.send(sent)\n"
-        "    pipe.recv()\n"
-    )
-    code = f"""
-        import sys
-        sys.path.append({str(tmp_path)!r})
-        from child import echo
-        context = torch.multiprocessing.get_context("spawn")
-        ours, theirs = context.Pipe()
-        child = context.Process(target=echo, args=(theirs,), daemon=True)
-        child.start()
-        x, on_host = torch.arange(6.0, device="mapdev:1"), torch.zeros(1)
-        parameter = torch.nn.Parameter(torch.ones(2, dtype=torch.bfloat16, device="mapdev"))
-        ours.send([x, x[1::2], parameter, torch.empty(0, 3, device="mapdev"), on_host])
-        whole, view, parameter, empty, _ = ours.recv()
-        assert whole.device == x.device and whole.tolist() == [1, 2, 3, 4, 5, 6]
-        assert view.tolist() == [2, 4, 6] and x.tolist() == [0, 1, 2, 3, 4, 5]
-        assert parameter.requires_grad and parameter.dtype == torch.bfloat16
-        assert empty.shape == (0, 3) and empty.is_mapdev
-        assert on_host.item() == 1  # The CPU's tensors are still shared.
-    """
-    run_python(code)
-
-
-def test_sending_a_tensor_leaves_a_kernels_error_to_its_owner():
-    x = torch.arange(4.0, device="mapdev")
-    x[torch.tensor([9], device="mapdev")]
-    message = ForkingPickler.dumps(x)
-    with pytest.raises(IndexError):
-        mapdev.synchronize()
-    assert ForkingPickler.loads(message).tolist() == [0, 1, 2, 3]

@@ -382,3 +382,14 @@ def test_a_graphed_module_may_be_on_any_device_but_have_no_hooks():
         mapdev.make_graphed_callables(module, samples)
     hook.remove()
     assert_same(mapdev.make_graphed_callables(module, samples)(x.to("mapdev:1")), expected)
+
+
+def test_a_replay_can_check_that_its_inputs_are_alive():
+    inputs = [torch.ones(3, device="mapdev")]
+    options = {"check_input_liveness": True, "enable_annotations": True, "pool": mapdev.MemPool()}
+    graph, result = capture(lambda: (inputs[0][1:] + 1) * 2, **options)
+    graph.replay()
+    assert (result.tolist(), graph.pools()) == ([4, 4], [options["pool"].id])
+    inputs.clear()
+    with pytest.raises(RuntimeError, match=r"1 dead tensor.*size \[3\]"):
+        graph.replay()

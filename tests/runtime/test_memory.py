@@ -6,7 +6,7 @@ import random
 import pytest
 import torch
 
-from support import keep_busy
+from support import keep_busy, run_python
 
 MIB = 1 << 20
 
@@ -53,8 +53,12 @@ def test_sizes_are_rounded_as_on_cuda(size, allocated, reserved):
     del block
     assert (torch.mapdev.memory_allocated(), torch.mapdev.memory_reserved()) == (0, reserved)
     assert torch.mapdev.max_memory_allocated() == allocated
-    free, total = torch.mapdev.mem_get_info()
-    assert total - free == reserved
+
+
+def test_the_free_memory_is_the_capacity_less_what_is_reserved():
+    code = "torch.empty(3 << 20, dtype=torch.uint8, device='mapdev')\n"
+    code += "print([it >> 20 for i in (0, 1) for it in torch.mapdev.mem_get_info(i)])"
+    assert run_python(code, MAPDEV_MEMORY="256MiB").stdout == "[236, 256, 256, 256]\n"
 
 
 def test_blocks_split_and_merge():

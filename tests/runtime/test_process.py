@@ -89,6 +89,26 @@ def test_the_capacity_is_enforced():
     assert "torch.OutOfMemoryError: mapdev out of memory" in result.stderr
 
 
+@pytest.mark.parametrize("capacity", ["", "1TiB"])
+def test_the_devices_share_the_hosts_memory(capacity):
+    code = """
+        free = torch.mapdev.mem_get_info(0)[0]
+        assert free < os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") + 1
+        def take(device):
+            return torch.empty(int(0.6 * free), dtype=torch.uint8, device=f"mapdev:{device}")
+        held = take(0)
+        assert torch.mapdev.mem_get_info(1)[0] < 0.55 * free
+        try:
+            take(1)
+        except torch.OutOfMemoryError as error:
+            print(error)
+        del held
+        take(1)  # The first device's cache makes way.
+    """
+    result = run_python(code, prelude="import os, torch, mapdevice", MAPDEV_MEMORY=capacity)
+    assert "All devices share the host's memory" in result.stdout
+
+
 @pytest.mark.parametrize(
     ("prelude", "message"),
     [
@@ -170,19 +190,9 @@ in_child(
     torch.mapdev.synchronize, lambda: torch.ones(1).mapdev(), torch.ones(1).pin_memory,
     lambda: bool(torch.manual_seed(0)), lambda: pinned.item() == 1,
 )
+os._exit(0)  # A normal exit would finish the work.
 """
     assert run_python(code).stdout.split() == ["1.0"] + ["True"] * 11
-
-
-def test_exit_does_not_wait_for_queued_work():
-    code = f"""{LONG_QUEUE}
-import threading
-queue_minutes()
-download = a.to("cpu", non_blocking=True)
-threading.Thread(target=torch.mapdev.synchronize, daemon=True).start()
-import time; time.sleep(0.2)
-"""
-    assert run_python(code, timeout=60, OMP_NUM_THREADS="1").stderr == ""
 
 
 def test_exit_waits_for_autograds_thread_to_free_a_finished_pass():
@@ -227,7 +237,8 @@ for wait in [
     except KeyboardInterrupt:
         print("interrupted")
 with torch.mapdev.stream(side):
-    print(torch.ones(1, device="mapdev").item())
+    print(torch.ones(1, device="mapdev").item(), flush=True)
+os._exit(0)  # A normal exit would finish the work.
 """
     output = run_python(code, timeout=90, OMP_NUM_THREADS="1").stdout
     assert output.split() == ["interrupted"] * 9 + ["1.0"]

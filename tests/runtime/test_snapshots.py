@@ -171,3 +171,13 @@ def test_empty_cache_waits_for_a_stream_that_was_never_recorded():
     del x
     mapdev.empty_cache()
     assert total.item() == 8 * MIB
+
+
+def test_the_older_form_of_the_arguments(record):
+    record(True, trace_alloc_max_entries=2, trace_alloc_record_context=True)
+    blocks = [allocate(512) for _ in range(3)]
+    trace = mapdev.memory._snapshot()["device_traces"][0]
+    assert trace[-1]["addr"] == blocks[-1].data_ptr()
+    assert (len(trace), trace[-1]["frames"][0]) == (2, ALLOCATING)
+    record(False)
+    assert block_of(allocate(512))["frames"] == []

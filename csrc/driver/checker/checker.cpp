@@ -12,6 +12,7 @@ struct Checker {
   std::mutex mutex;
   uint64_t serial = 0;
   Races races;
+  VectorClock told;
   Allocations allocations;
   // A mirror stays until its buffer is unmapped, as queued copies may use it until then.
   std::map<const std::byte*, Mirror> mirrors;
@@ -85,8 +86,10 @@ void enable() {
 
 void disable() { --enablings; }
 
+std::string take_finding() { return std::exchange(Locked()->finding, {}); }
+
 void raise_findings() {
-  const std::string report = std::exchange(Locked()->finding, {});
+  const std::string report = take_finding();
   if (!report.empty()) throw_hazard(report);
 }
 
@@ -111,7 +114,7 @@ void launch(Launch launch, const Origin& origin,
   const Locked checker;
   checker->check(mark, operands, origin, /*is_queued=*/true);
   for (const auto& [mirror, operand] : transfers) {
-    checker->report(mirror->add({Footprint(*operand), mark, origin}, is_written(operand->access)));
+    mirror->add({Footprint(*operand), mark, origin}, is_written(operand->access));
     checker->busy_mirrors.insert(mirror);
   }
 }
@@ -133,6 +136,12 @@ void host_waited(const VectorClock& past) {
     checker->report(mirror->settle(checker->races.known_to_host()));
     return mirror->is_idle();
   });
+}
+
+void told_other_processes(const VectorClock& past) { Locked()->told.advance(past); }
+
+std::shared_ptr<const VectorClock> known_to_other_processes() {
+  return is_enabled() ? std::make_shared<VectorClock>(Locked()->told) : nullptr;
 }
 
 void allocated(Range range, const Origin& origin) {
@@ -159,6 +168,8 @@ void unmapped(Range range) {
   checker->allocations.remove(range);
   checker->races.forget(range);
 }
+
+void shared(Range range) { Locked()->allocations.remove(range); }
 
 const char* allocation_site(const std::byte* address) {
   const Locked checker;

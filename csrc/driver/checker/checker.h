@@ -22,6 +22,8 @@ void disable();
 
 // Throws what has been found since the last call, through `throw_hazard`.
 void raise_findings();
+// Returns it instead. It is empty if there is nothing.
+std::string take_finding();
 extern void (*throw_hazard)(const std::string& report);
 
 // Work. `enqueue` is called without the checker's lock, and perhaps with other host addresses.
@@ -33,6 +35,9 @@ void ran_on_host(Stream& stream, Operands operands, const Origin& origin);
 VectorClock past_of(Mark end_of_stream);
 void stream_waited(Stream& stream, const VectorClock& past);
 void host_waited(const VectorClock& past);
+// Another process's record may follow any of ours that it could have waited for.
+void told_other_processes(const VectorClock& past);
+std::shared_ptr<const VectorClock> known_to_other_processes();
 
 // Device memory.
 void allocated(Range range, const Origin& origin);
@@ -41,6 +46,8 @@ void allocated_in_replay(Range range, const Origin& origin);
 // The allocator will not reuse it before these marks are reached.
 void freed(Range range, std::span<const Mark> recorded_uses);
 void unmapped(Range range);
+// Another process may write to it unseen.
+void shared(Range range);
 // The Python lines that allocated it, if they are known.
 const char* allocation_site(const std::byte* address);
 

@@ -20,8 +20,9 @@ Mirror::Mirror(Range buffer)
 std::optional<Transfer> Mirror::redirect(Operand& operand) {
   const Footprint bytes(operand);
   // This copy is about to wipe out the evidence against earlier ones.
-  const auto changed = inspect_uploads([&](const Transfer& it) { return it.bytes.overlaps(bytes); },
-                                       /*are_over=*/false);
+  const auto changed = inspect_uploads(
+      bytes.bounds(), [&](const Transfer& it) { return it.bytes.overlaps(bytes); },
+      /*are_over=*/false);
   if (is_written(operand.access)) {
     withheld_.assign(bytes, true);
     const int poison = poison_for(operand.dtype);
@@ -34,27 +35,18 @@ std::optional<Transfer> Mirror::redirect(Operand& operand) {
   return changed;
 }
 
-std::optional<Transfer> Mirror::add(Transfer transfer, bool is_download) {
-  // Looking back further would make a loop over the slices of one buffer quadratic.
-  constexpr ptrdiff_t kMostUploads = 1024;
-  std::deque<Transfer>& transfers = is_download ? downloads_ : uploads_;
-  const auto recent = transfers.end() - std::min(std::ssize(transfers), kMostUploads);
-  const auto repeated = std::find_if(recent, transfers.end(), [&](const Transfer& it) {
-    return it.mark.stream == transfer.mark.stream && it.bytes == transfer.bytes;
-  });
-  if (repeated != transfers.end()) transfers.erase(repeated);
-  transfers.push_back(std::move(transfer));
-  if (std::ssize(uploads_) <= kMostUploads) return std::nullopt;
-
-  const Transfer oldest = std::move(uploads_.front());
-  uploads_.pop_front();
-  return has_changed(oldest) ? std::optional(oldest) : std::nullopt;
+void Mirror::add(Transfer transfer, bool is_download) {
+  const auto stream = reinterpret_cast<uintptr_t>(transfer.mark.stream);
+  (is_download ? downloads_ : uploads_)
+      .keep_newest(std::move(transfer), stream, [](const Transfer& a, const Transfer& b) {
+        return a.mark.position >= b.mark.position;
+      });
 }
 
 std::optional<Transfer> Mirror::note_host_write(const Footprint& bytes, const Origin& origin,
                                                 bool writes_all) {
   std::optional<Transfer> first;
-  std::erase_if(uploads_, [&](Transfer& upload) {
+  uploads_.sift(bytes.bounds(), [&](Transfer& upload) {
     if (!upload.bytes.overlaps(bytes)) return false;
     if (!has_changed(upload)) upload.host_write = origin;
     if (writes_all && !first) first = upload;
@@ -65,11 +57,12 @@ std::optional<Transfer> Mirror::note_host_write(const Footprint& bytes, const Or
 
 std::optional<Transfer> Mirror::settle(const VectorClock& known) {
   deliver_downloads(known);
-  return inspect_uploads([&](const Transfer& it) { return known.includes(it.mark); }, true);
+  return inspect_uploads(
+      buffer_, [&](const Transfer& it) { return known.includes(it.mark); }, true);
 }
 
 std::optional<Transfer> Mirror::reset() {
-  const auto changed = inspect_uploads([](const Transfer&) { return true; }, true);
+  const auto changed = inspect_uploads(buffer_, [](const Transfer&) { return true; }, true);
   downloads_.clear();
   withheld_ = ByteSet(buffer_);
   return changed;
@@ -84,9 +77,9 @@ bool Mirror::has_changed(const Transfer& upload) const {
 }
 
 template <class Due>
-std::optional<Transfer> Mirror::inspect_uploads(Due is_due, bool are_over) {
+std::optional<Transfer> Mirror::inspect_uploads(Range range, Due is_due, bool are_over) {
   std::optional<Transfer> first;
-  std::erase_if(uploads_, [&](const Transfer& upload) {
+  uploads_.sift(range, [&](const Transfer& upload) {
     if (!is_due(upload)) return false;
     if (!has_changed(upload)) return are_over;
     if (!first) first = upload;
@@ -96,22 +89,20 @@ std::optional<Transfer> Mirror::inspect_uploads(Due is_due, bool are_over) {
 }
 
 void Mirror::deliver_downloads(const VectorClock& known) {
-  const auto is_done = [&](const Transfer& it) { return known.includes(it.mark); };
-  if (std::ranges::none_of(downloads_, is_done)) return;
-  // Bytes that a later download will write again stay withheld.
-  for (const Transfer& download : downloads_) {
-    if (is_done(download)) withheld_.assign(download.bytes, false);
-  }
-  for (const Transfer& download : downloads_) {
-    if (!is_done(download)) withheld_.assign(download.bytes, true);
-  }
-  std::erase_if(downloads_, [&](const Transfer& download) {
-    if (!is_done(download)) return false;
-    withheld_.for_each_gap(download.bytes, [&](Range run) {
-      std::memcpy(run.begin, mirrored(run.begin), run.size());
-    });
+  std::vector<Footprint> done;
+  downloads_.sift([&](const Transfer& download) {
+    if (!known.includes(download.mark)) return false;
+    done.push_back(download.bytes);
+    withheld_.assign(download.bytes, false);
     return true;
   });
+  if (done.empty()) return;
+  // Bytes that a later download will write again stay withheld.
+  downloads_.sift([&](const Transfer& it) { return withheld_.assign(it.bytes, true), false; });
+  for (const Footprint& bytes : done) {
+    withheld_.for_each_gap(
+        bytes, [&](Range run) { std::memcpy(run.begin, mirrored(run.begin), run.size()); });
+  }
 }
 
 }  // namespace mapdev::driver::checker

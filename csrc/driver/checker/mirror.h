@@ -5,11 +5,11 @@
 // it is done. A download stays here until then, and the host's bytes hold a marked pattern.
 #pragma once
 
-#include <deque>
 #include <memory>
 #include <optional>
 
 #include "driver/checker/byte_set.h"
+#include "driver/checker/footprint_map.h"
 #include "driver/checker/vector_clock.h"
 #include "driver/origin.h"
 
@@ -34,7 +34,7 @@ class Mirror {
   // Before a copy is queued: points its operand at the mirror.
   std::optional<Transfer> redirect(Operand& operand);
   // After that.
-  std::optional<Transfer> add(Transfer transfer, bool is_download);
+  void add(Transfer transfer, bool is_download);
 
   // An op that may write only some of the bytes is judged later, by what has changed.
   std::optional<Transfer> note_host_write(const Footprint& bytes, const Origin& origin,
@@ -47,15 +47,16 @@ class Mirror {
  private:
   std::byte* mirrored(std::byte* address) const { return bytes_.get() + (address - buffer_.begin); }
   bool has_changed(const Transfer& upload) const;
-  // Compares the uploads that are due. It drops those that have changed, or all if they are over.
+  // Compares the uploads in `range` that are due. It drops those that have changed, or all if they
+  // are over.
   template <class Due>
-  std::optional<Transfer> inspect_uploads(Due is_due, bool are_over);
+  std::optional<Transfer> inspect_uploads(Range range, Due is_due, bool are_over);
   void deliver_downloads(const VectorClock& known);
 
   const Range buffer_;
   const std::unique_ptr<std::byte[]> bytes_;
   ByteSet withheld_;  // Bytes whose value is in the mirror alone.
-  std::deque<Transfer> uploads_, downloads_;
+  FootprintMap<Transfer> uploads_, downloads_;
 };
 
 }  // namespace mapdev::driver::checker

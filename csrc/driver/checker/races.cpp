@@ -2,7 +2,46 @@
 
 #include <set>
 
+#include "driver/checker/byte_set.h"
+
 namespace mapdev::driver::checker {
+namespace {
+
+// A set of bytes at any addresses.
+class Coverage {
+ public:
+  // Returns whether any of them was new.
+  bool add(const Footprint& bytes) {
+    bool has_grown = false;
+    for_each_piece(bytes, [&](ByteSet& page, const Footprint& piece) {
+      if (page.has_all(piece)) return;
+      page.assign(piece, true);
+      has_grown = true;
+    });
+    return has_grown;
+  }
+
+ private:
+  static constexpr uintptr_t kPage = 1 << 18;
+
+  template <class Visit>
+  void for_each_piece(const Footprint& bytes, Visit visit) {
+    bytes.for_each_run([&](Range run) {
+      std::byte* start = run.begin - reinterpret_cast<uintptr_t>(run.begin) % kPage;
+      for (; start < run.end; start += kPage) {
+        visit(pages_.try_emplace(start, Range{start, start + kPage}).first->second, Footprint(run));
+      }
+    });
+  }
+
+  std::map<std::byte*, ByteSet> pages_;
+};
+
+bool is_later(const Touch& a, const Touch& b) {
+  return std::tie(a.mark.position, a.serial) > std::tie(b.mark.position, b.serial);
+}
+
+}  // namespace
 
 VectorClock Races::past_of(Mark mark) {
   VectorClock past = logs_[mark.stream].past;
@@ -18,52 +57,59 @@ void Races::stream_waited(Stream& stream, const VectorClock& past) {
 void Races::host_waited(const VectorClock& past) {
   host_.advance(past);
   for (auto& [stream, log] : logs_) {
-    while (!log.touches.empty() && host_.includes(log.touches.front().mark)) {
-      log.touches.pop_front();
-    }
+    if (log.latest > host_.position_of(stream)) continue;
+    log.touches.clear();
+    log.compacted_size = 0;
   }
 }
 
 const Touch* Races::find_race(const Touch& touch) {
   const VectorClock& past = logs_[touch.mark.stream].past;
   const Touch* latest = nullptr;
-  for (const auto& [stream, log] : logs_) {
-    if (stream == touch.mark.stream) continue;
+  for (auto& [stream, log] : logs_) {
     const uint64_t ordered = std::max(past.position_of(stream), host_.position_of(stream));
-    for (auto it = log.touches.rbegin(); it != log.touches.rend(); ++it) {
-      if (it->mark.position <= ordered || (latest && it->serial < latest->serial)) break;
-      if ((it->is_write || touch.is_write) && it->bytes.overlaps(touch.bytes)) latest = &*it;
-    }
+    if (stream == touch.mark.stream || log.latest <= ordered) continue;
+    log.touches.sift(touch.bytes.bounds(), [&](const Touch& other) {
+      const bool may_race = other.mark.position > ordered && (other.is_write || touch.is_write);
+      if (may_race && (!latest || other.serial > latest->serial) &&
+          other.bytes.overlaps(touch.bytes)) {
+        latest = &other;
+      }
+      return host_.includes(other.mark);
+    });
   }
   return latest;
 }
 
 void Races::add(Touch touch) {
-  constexpr size_t kSmallLog = 512;
+  constexpr size_t kSmallLog = 4096;
   Log& log = logs_[touch.mark.stream];
   // Two threads that share a stream may arrive here in the other order.
-  auto place = log.touches.end();
-  while (place != log.touches.begin() && place[-1].mark.position > touch.mark.position) --place;
-  log.touches.insert(place, std::move(touch));
-  if (log.touches.size() > kSmallLog + 2 * log.compacted_size) log.compact();
+  log.latest = std::max(log.latest, touch.mark.position);
+  const bool is_write = touch.is_write;
+  log.touches.keep_newest(std::move(touch), is_write, is_later);
+  if (log.touches.size() <= kSmallLog + 2 * log.compacted_size) return;
+  log.touches.sift([&](const Touch& it) { return host_.includes(it.mark); });
+  if (log.touches.size() > kSmallLog) log.drop_covered();
+  log.compacted_size = log.touches.size();
 }
 
-// Of equal touches only the last matters: what races with an earlier one races with it too.
-void Races::Log::compact() {
-  std::set<std::pair<Footprint, bool>> seen;
-  std::deque<Touch> kept;
-  for (auto it = touches.rbegin(); it != touches.rend() && kept.size() < kTouchesKept; ++it) {
-    if (seen.emplace(it->bytes, it->is_write).second) kept.push_front(std::move(*it));
+// What races with a touch also races with a later one of the same kind and byte on its stream.
+void Races::Log::drop_covered() {
+  std::vector<const Touch*> newest_first;
+  touches.sift([&](const Touch& it) { return newest_first.push_back(&it), false; });
+  std::ranges::sort(newest_first, [](auto* a, auto* b) { return is_later(*a, *b); });
+  Coverage read, written;
+  std::set<const Touch*> covered;
+  for (const Touch* touch : newest_first) {
+    if (!(touch->is_write ? written : read).add(touch->bytes)) covered.insert(touch);
   }
-  touches = std::move(kept);
-  compacted_size = touches.size();
+  touches.sift([&](const Touch& it) { return covered.contains(&it); });
 }
 
 void Races::forget(Range range, const VectorClock* past) {
   for (auto& [stream, log] : logs_) {
-    std::erase_if(log.touches, [&](const Touch& touch) {
-      return range.meets(touch.bytes.bounds()) && (!past || past->includes(touch.mark));
-    });
+    log.touches.sift(range, [&](const Touch& it) { return !past || past->includes(it.mark); });
   }
 }
 

@@ -3,11 +3,12 @@
 // Each stream has a vector clock, which an event carries to the streams that wait for it, and a log
 // of what it touched. A new touch is compared with those that neither its stream's clock nor the
 // host's includes. So a program with one stream pays only for the log.
+//
+// A log drops a touch only when it can race no more, or when later ones cover all of its bytes and
+// would race in its place. So its size follows the memory in use, and not the length of the run.
 #pragma once
 
-#include <deque>
-#include <optional>
-
+#include "driver/checker/footprint_map.h"
 #include "driver/checker/vector_clock.h"
 #include "driver/footprint.h"
 #include "driver/origin.h"
@@ -24,9 +25,6 @@ struct Touch {
 
 class Races {
  public:
-  // A stream's log keeps at least this many different touches: the latest.
-  static constexpr size_t kTouchesKept = 16384;
-
   // What has happened by the time that `mark`, the present end of its stream, is reached.
   VectorClock past_of(Mark mark);
   const VectorClock& known_to_host() const { return host_; }
@@ -43,10 +41,11 @@ class Races {
  private:
   struct Log {
     VectorClock past;
-    std::deque<Touch> touches;  // In the stream's order.
+    FootprintMap<Touch> touches;
+    uint64_t latest = 0;  // The position of the last of them.
     size_t compacted_size = 0;
 
-    void compact();
+    void drop_covered();
   };
 
   VectorClock host_;

@@ -2,7 +2,9 @@
 
 #include <atomic>
 
+#include "kernels/conv/single_values.h"
 #include "kernels/conv/winograd_tiles.h"
+#include "kernels/engine/math.h"
 #include "kernels/gemm/multiply.h"
 
 namespace mapdev::kernels::winograd {
@@ -11,13 +13,53 @@ namespace {
 // Enough tiles to pay for reading the mixed filters, and few enough to stay in the cache.
 constexpr int64_t kBandTiles = 36, kLongBandTiles = 128;
 
-// Gathers whether any value that it is shown is infinite or NaN.
+// Mixes planes back into results, and judges those.
+//
+// The mixes multiply pixels with taps that never meet them, and those products cancel only within
+// rounding. So an outlier would leak into results that do not depend on it. A result that is far
+// smaller than its terms is therefore computed again. By chance, a few in ten thousand are.
 template <class T>
-struct FiniteCheck {
-  Vec<T> zero_or_nan = 0;
+class Unmixer {
+ public:
+  using V = Vec<T>;
 
-  void operator()(Vec<T> x) { zero_or_nan += x - x; }
-  bool passed() const { return sum_lanes(zero_or_nan) == 0; }
+  // Beyond a small share of the `results`, it is quicker to compute all of them in another way.
+  explicit Unmixer(int64_t results) : repairs_left_(16 + results / 32) {}
+
+  // Like mix_square. `exact(index, lane)` gives a single result.
+  template <class Mix, class MixSizes, class Get, class Exact, class Put>
+  [[gnu::always_inline]] void operator()(Mix mix, MixSizes mix_sizes, Get get, Exact exact,
+                                         Put put) {
+    V sizes[9];
+    mix_square<4>(
+        mix_sizes, [&](int plane) { return abs(get(plane)); },
+        [&](int n, V size) { sizes[n] = size * T(kLeastShare); });
+    mix_square<4>(mix, get, [&](int n, V value) {
+      zero_or_nan_ += value - value;
+      if (any(abs(value) < sizes[n])) [[unlikely]] {
+        value = repaired(value, sizes[n], n, exact);
+      }
+      put(n, value);
+    });
+  }
+
+  bool has_succeeded() const { return sum_lanes(zero_or_nan_) == 0 && repairs_left_ >= 0; }
+
+ private:
+  static constexpr double kLeastShare = 0x1p-13;
+
+  template <class Exact>
+  [[gnu::noinline]] V repaired(V value, V least, int n, Exact exact) {
+    T lanes[V::kLanes];
+    value.store(lanes);
+    for (int lane = 0; lane < V::kLanes; ++lane) {
+      if (std::abs(lanes[lane]) < least[lane] && --repairs_left_ >= 0) lanes[lane] = exact(n, lane);
+    }
+    return V::load(lanes);
+  }
+
+  V zero_or_nan_ = 0;
+  int64_t repairs_left_;
 };
 
 // Gives the planes a row for each input channel and a column for each filter. Returns how many of
@@ -53,8 +95,9 @@ template <class T>
 
 // Writes a region of the output, which has as many channels as the planes have columns.
 template <class T>
-[[gnu::flatten]] bool mix_result_region(const Planes<T>& planes, const T* bias,
-                                        const Region& region, const Image& output) {
+[[gnu::flatten]] bool mix_result_region(const Convolution& args, const Planes<T>& planes,
+                                        const T* bias, const Region& region, const Image& output,
+                                        const Image& input, const Matrix& filters) {
   using V = Vec<T>;
   const Range down{2 * region.rows.begin, std::min(2 * region.rows.end, output.size[1])};
   const Range across{2 * region.columns.begin, std::min(2 * region.columns.end, output.size[2])};
@@ -63,7 +106,7 @@ template <class T>
                          width, /*any_strides=*/true);
   const Extent strides = pixels.strides();
   T outside[kChannelGroup];
-  FiniteCheck<T> check;
+  Unmixer<T> unmix(down.size() * across.size() * output.channels);
 
   int64_t tile = region.first;
   for (int64_t row = 0; row < down.size(); row += 2) {
@@ -76,17 +119,20 @@ template <class T>
       }
       const T* const source = planes.at(0, tile, 0);
       for (int64_t lane = 0; lane < width; lane += V::kLanes) {
-        mix_square<4>(
-            mix_results, [&](int plane) { return V::load(source + plane * plane_stride + lane); },
-            [&](int n, V value) {
-              check(value);
-              (value + V::load(bias + lane)).store(square[n] + lane);
-            });
+        unmix(
+            mix_results, mix_result_sizes,
+            [&](int plane) { return V::load(source + plane * plane_stride + lane); },
+            [&, lane, row, column](int n, int i) {
+              if (lane + i >= output.channels) return 0.0;
+              return single_output(args, input, filters, lane + i, region.image,
+                                   down.begin + row + n / 2, across.begin + column + n % 2);
+            },
+            [&](int n, V value) { (value + V::load(bias + lane)).store(square[n] + lane); });
       }
     }
   }
   pixels.store();
-  return check.passed();
+  return unmix.has_succeeded();
 }
 
 template <class T>
@@ -106,7 +152,7 @@ bool convolve_slice(const Convolution& args, const Image& output, const Image& i
   if (bias.bytes) bias.load(offsets.data(), outputs);
 
   const Bands bands = bands_of_tiles(output, kBandTiles);
-  std::atomic<bool> finite = true;
+  std::atomic<bool> is_sound = true;
   const int64_t work = kPlanes * bands.most_cells() * inputs * outputs;
   for_each_product(bands.count(), work, [&](int64_t band) {
     const int64_t tiles = bands.cells_in(band);
@@ -128,19 +174,21 @@ bool convolve_slice(const Convolution& args, const Image& output, const Image& i
                             .c_stride = results.row_stride});
       }
       for (int64_t index = 0; index < bands.regions_in(band); ++index) {
-        if (!mix_result_region(results, offsets + first, bands.region(band, index), part)) {
-          finite = false;
+        if (!mix_result_region(args, results, offsets + first, bands.region(band, index), part,
+                               input, filters.block(first, 0, part.channels, filters.columns))) {
+          is_sound = false;
         }
       }
     });
   });
-  return finite;
+  return is_sound;
 }
 
 // Writes one filter's gradient. `sums` has the rows of all filters for each share in turn.
 template <class T>
 [[gnu::flatten]] bool unmix_filter(const Convolution& args, const Planes<T>& sums, int64_t shares,
-                                   const Matrix& gradient, int64_t filter) {
+                                   const Matrix& gradient, int64_t filter, const Image& output,
+                                   const Image& input) {
   using V = Vec<T>;
   const int64_t inputs = gradient.columns / 9, width = round_up(inputs, V::kLanes);
   for (int plane = 0; plane < kPlanes; ++plane) {
@@ -154,20 +202,22 @@ template <class T>
   const Scratch<T> taps(9 * width);
   const T* const source = sums.at(0, filter, 0);
   const int64_t plane_stride = sums.plane_stride;
-  FiniteCheck<T> check;
+  Unmixer<T> unmix(gradient.columns);
   for (int64_t lane = 0; lane < width; lane += V::kLanes) {
-    mix_square<4>(
-        mix_taps_adjoint, [&](int plane) { return V::load(source + plane * plane_stride + lane); },
-        [&](int tap, V value) {
-          check(value);
-          value.store(taps + tap * width + lane);
-        });
+    unmix(
+        mix_taps_adjoint, mix_tap_sizes,
+        [&](int plane) { return V::load(source + plane * plane_stride + lane); },
+        [&, lane](int tap, int i) {
+          return lane + i < inputs ? single_gradient(args, output, input, filter, lane + i, tap)
+                                   : 0;
+        },
+        [&](int tap, V value) { value.store(taps + tap * width + lane); });
   }
   Matrix by_tap = gradient.block(filter, 0, 9, inputs);
   by_tap.row_stride = args.channels_last ? inputs : 1;
   by_tap.column_stride = args.channels_last ? 1 : 9;
   by_tap.store(taps.data(), width);
-  return check.passed();
+  return unmix.has_succeeded();
 }
 
 // The sum over the bands is cut into shares, so that small filters give work to many threads too.
@@ -208,13 +258,13 @@ bool differentiate_slice(const Convolution& args, const Matrix& gradient, const 
     }
   });
 
-  std::atomic<bool> finite = true;
+  std::atomic<bool> is_sound = true;
   parallel_for(outputs, grain_for(kPlanes * inputs * shares), [&](int64_t begin, int64_t end) {
     for (int64_t filter = begin; filter < end; ++filter) {
-      if (!unmix_filter(args, sums, shares, gradient, filter)) finite = false;
+      if (!unmix_filter(args, sums, shares, gradient, filter, output, input)) is_sound = false;
     }
   });
-  return finite;
+  return is_sound;
 }
 
 }  // namespace

@@ -11,8 +11,8 @@ namespace mapdev::kernels::winograd {
 bool suits(const Convolution& args, const Image& output, const Image& input);
 
 // Both return false if the results are to be computed again, by the definition. That is so if one
-// is not finite, since the mixes subtract an infinity from itself. And it is so for filters with
-// many zeros: a pixel that a mask hides cancels only within rounding, and would leak through.
+// is not finite, since the mixes subtract an infinity from itself, or if many are lost in rounding.
+// And it is so for filters with many zeros: a pixel that a mask hides would change the last bits.
 bool convolve(const Convolution& args, const Image& output, const Image& input,
               const Matrix& filters, const Matrix& bias);
 bool differentiate_filters(const Convolution& args, const Matrix& gradient, const Image& output,

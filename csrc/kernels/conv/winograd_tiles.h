@@ -31,6 +31,13 @@ inline constexpr auto mix_results = [](auto m0, auto m1, auto m2, auto m3) {
 inline constexpr auto mix_taps_adjoint = [](auto u0, auto u1, auto u2, auto u3) {
   return std::array{u0 + (u1 + u2) * 0.5, (u1 - u2) * 0.5, (u1 + u2) * 0.5 + u3};
 };
+// The same two for magnitudes, which gives the size of the terms of each result.
+inline constexpr auto mix_result_sizes = [](auto m0, auto m1, auto m2, auto m3) {
+  return std::array{m0 + (m1 + m2), (m1 + m2) + m3};
+};
+inline constexpr auto mix_tap_sizes = [](auto u0, auto u1, auto u2, auto u3) {
+  return std::array{u0 + (u1 + u2) * 0.5, (u1 + u2) * 0.5, (u1 + u2) * 0.5 + u3};
+};
 inline constexpr auto mix_results_adjoint = [](auto y0, auto y1) {
   return std::array{y0, y0 + y1, y0 - y1, -y1};
 };

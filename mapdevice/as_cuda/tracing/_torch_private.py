@@ -17,6 +17,7 @@ from torch._dynamo.variables import (
 from torch.utils._pytree import tree_leaves, tree_map
 
 from mapdevice._patching import answer
+from mapdevice._versions import DYNAMO_GETATTR
 from mapdevice.as_cuda._device_names import mentions
 from mapdevice.as_cuda._disguise import call_as_program, is_program
 from mapdevice.as_cuda._typed_tensors import TensorType
@@ -42,7 +43,7 @@ def _patch_modules() -> None:
         source = self.source and AttrSource(AttrSource(self.source, side), name)
         return VariableTracker.build(tx, getattr(getattr(self.value, side), name), source)
 
-    answer(PythonModuleVariable, "var_getattr", is_disguised, look_up)
+    answer(PythonModuleVariable, DYNAMO_GETATTR, is_disguised, look_up)
 
 
 def _patch_devices() -> None:
@@ -52,7 +53,7 @@ def _patch_devices() -> None:
 
     answer(
         ConstantVariable,
-        "var_getattr",
+        DYNAMO_GETATTR,
         lambda self, tx, name: name == "type" and _is_ours(tx, self.value),
         lambda self, tx, name: ConstantVariable.create(wanted_name(tx.f_code)),
     )
@@ -90,7 +91,7 @@ def _patch_tensors() -> None:
     # Left in the graph by name, they would reach tensor subclasses that have CUDA's versions.
     answer(
         TensorVariable,
-        "var_getattr",
+        DYNAMO_GETATTR,
         lambda self, tx, name: name in ("cuda", "type"),
         lambda self, tx, name: UserMethodVariable(getattr(torch.Tensor, name), self),
     )

@@ -160,10 +160,10 @@ def test_a_cpu_default_type_leaves_the_default_device():
         torch.set_default_device(None)
 
 
-def test_sharing_memory_warns_that_it_does_not():
-    with pytest.warns(UserWarning, match="gets a copy"):
-        nn.Linear(1, 1).cuda().share_memory()
-    assert torch.ones(1).share_memory_().is_shared()
+@pytest.mark.filterwarnings("error")
+def test_device_memory_counts_as_shared():
+    assert nn.Linear(1, 1).cuda().share_memory().weight.is_shared()
+    assert not torch.ones(1).is_shared()
 
 
 @pytest.mark.filterwarnings("error::UserWarning")

@@ -1,0 +1,8 @@
+"""Everything in Python that differs between the releases of PyTorch that we support."""
+
+import torch
+
+_IS_2_13 = torch.__version__ < "2.14.0a0"
+
+# The methods by which Dynamo's model of a value answers `value.name`.
+DYNAMO_GETATTR = "var_getattr" if _IS_2_13 else "tp_getattro_impl"

@@ -1,0 +1,56 @@
+"""Kernels that a program registers for CUDA's dispatch keys."""
+
+import pytest
+import torch
+
+
+@pytest.fixture
+def library():
+    with torch.library._scoped_library("mine", "DEF") as library:
+        library.define("step(Tensor x) -> Tensor")
+        library.impl("step", lambda x: x + 1, "CPU")
+        yield library
+
+
+def step(device="cuda", **options):
+    return torch.ops.mine.step(torch.zeros((), device=device, **options)).item()
+
+
+@pytest.mark.parametrize(
+    "register",
+    [
+        lambda it, kernel: it.impl("step", kernel, "CUDA"),
+        lambda it, kernel: it.impl(torch.ops.mine.step.default, kernel, dispatch_key="CUDA"),
+        lambda it, kernel: it.impl("step", lambda _, x: kernel(x), "CUDA", with_keyset=True),
+        lambda it, kernel: it.impl("step", kernel, "AutogradCUDA"),
+        lambda it, kernel: torch.library.impl(it, "step", "CUDA")(kernel),
+        lambda it, kernel: torch.library.impl("mine::step", "CUDA", kernel, lib=it),
+        lambda it, kernel: torch.library.impl("mine::step", ["cuda"], kernel, lib=it),
+        lambda it, kernel: torch.library.register_kernel("mine::step", "cuda", kernel, lib=it),
+    ],
+)
+def test_a_python_kernel_runs(library, register):
+    register(library, lambda x: x + 2)
+    assert (step(), step("cpu")) == (2, 1)
+
+
+def test_it_goes_with_its_library(library):
+    with torch.library._scoped_library("mine", "IMPL", "CUDA") as of_cuda:
+        of_cuda.impl("step", lambda x: x + 2)
+        assert step() == 2
+    with pytest.raises(NotImplementedError, match="MAPDEV_FALLBACK=error"):
+        step()
+
+
+@pytest.mark.parametrize("keys", [["CUDA", "PrivateUse1"], ["PrivateUse1", "CUDA"]])
+def test_a_kernel_for_mapdev_itself_comes_first(library, keys):
+    for key in keys:
+        library.impl("step", lambda x, key=key: x + len(key), key)
+    assert step() == len("PrivateUse1")
+
+
+def test_pytorchs_own_modules_keep_their_kernels_for_cuda(library):
+    module = {"__name__": "torch._native.example", "library": library}
+    exec("library.impl('step', lambda x: x + 2, 'CUDA')", module)
+    with pytest.raises(NotImplementedError, match="MAPDEV_FALLBACK=error"):
+        step()
