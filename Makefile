@@ -1,12 +1,13 @@
 # Each target first sets up what it needs, in a virtual environment of its own.
 PYTHON ?= python3
 VENV ?= .venv
+TORCH ?= 2.13.0
 BIN := $(VENV)/bin
 # Many tests wait for one thread, in an import or a compiler, so two files run at a time.
 PYTEST = $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 CXX_FILES = $(shell find csrc tests benchmarks examples -name '*.cpp' -o -name '*.h')
 
-.PHONY: demo build test test-full bench docs lint format wheel clean
+.PHONY: demo build test test-full test-compiler bench docs lint format wheel clean
 
 demo: build
 	@$(BIN)/python examples/train_gpt.py
@@ -14,7 +15,7 @@ demo: build
 # The libraries are built before pip is called, because pip would hide the progress.
 build: $(VENV)/.requirements-dev
 	@$(BIN)/python -m builder
-	@test $(BIN)/mapdevice -nt pyproject.toml || \
+	@test $(BIN)/mapdevice -nt pyproject.toml -a $(BIN)/mapdevice -nt $< || \
 		$(BIN)/python -m pip install --quiet --no-build-isolation --no-deps --editable .
 
 test: build $(VENV)/.requirements-libraries
@@ -23,11 +24,17 @@ test: build $(VENV)/.requirements-libraries
 test-full: build $(VENV)/.requirements-libraries
 	$(PYTEST) --full
 
+# These lean on PyTorch's private interfaces, so they are the first to fail on another release.
+test-compiler: build
+	$(PYTEST) --share tests/compile tests/as_cuda
+
 bench: build
 	$(BIN)/python -m benchmarks --page docs/performance.md
+	$(BIN)/python -m benchmarks.figures
 
 docs: $(VENV)/.requirements-dev
 	$(BIN)/python -m codegen
+	$(BIN)/python -m benchmarks.figures
 
 lint: $(VENV)/.requirements-dev $(VENV)/.requirements-lint
 	$(BIN)/ruff check .
@@ -47,11 +54,16 @@ wheel: $(VENV)/.requirements-dev
 clean:
 	rm -rf build dist mapdevice.egg-info mapdevice/lib mapdevice/_C.*.so
 
+$(VENV)/.torch-$(TORCH): | $(BIN)/pip
+	$(BIN)/python -m pip install torch==$(TORCH)
+	@rm -f $(VENV)/.torch-* && touch $@
+
 # They depend on torch, and would bring another version if ours were not there first.
+$(VENV)/.requirements-dev: $(VENV)/.torch-$(TORCH)
 $(VENV)/.requirements-libraries: $(VENV)/.requirements-dev
 
 $(VENV)/.requirements-%: requirements-%.txt | $(BIN)/pip
-	$(BIN)/python -m pip install --requirement $<
+	$(BIN)/python -m pip install --requirement requirements-$*.txt
 	@touch $@
 
 $(BIN)/pip:

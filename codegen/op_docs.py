@@ -1,5 +1,6 @@
 """Writes docs/ops.md: the op list as a page to look things up in."""
 
+import importlib.metadata
 import textwrap
 from collections import Counter, defaultdict
 
@@ -13,14 +14,18 @@ _INTRODUCTION = """\
 
 Every ATen op that mapdev registers, with its functional, in-place and `out=` forms. PyTorch builds
 the others from these. [The op list](adding-ops.md) explains the tiers and the sets of dtypes, and
-`mapdevice ops` shows each overload of the installed build.
+`mapdevice ops` shows each overload of the installed build. This page is for torch {release}.
 """
 
 
 def render(ops: list[Op]) -> str:
+    release = ".".join(importlib.metadata.version("torch").split(".")[:2])
     needed = load_schemas().left_to_backends()
     tiers = {op.name: op.entry.tier for op in ops if op.entry.layout is DENSE}
-    sections = [_INTRODUCTION, _summary(ops, Counter(tiers.get(name, "host") for name in needed))]
+    sections = [
+        _INTRODUCTION.format(release=release),
+        _summary(ops, Counter(tiers.get(name, "host") for name in needed)),
+    ]
     for layout in LAYOUTS.values():
         sections.append(_layout_table(layout, [op for op in ops if op.entry.layout is layout]))
     unlisted = dict.fromkeys(name.partition(".")[0] for name in sorted(needed) if name not in tiers)

@@ -24,9 +24,14 @@ def answer(owner: Any, name: str, when: Callable[..., bool], result: Any) -> Non
 
 
 def answer_everywhere(home: ModuleType, name: str, when: Callable[..., bool], result: Any) -> None:
-    """Also patches the modules of its package that have imported the function by name."""
-    original, package = getattr(home, name), home.__name__.rpartition(".")[0]
-    patched = answering(original, when, result)
-    for module_name, module in list(sys.modules.items()):
-        if module_name.startswith(package) and vars(module).get(name) is original:
-            setattr(module, name, patched)
+    """For a function that other modules have imported by name."""
+    original = getattr(home, name)
+    rebind(original, answering(original, when, result))
+
+
+def rebind(old: object, new: object) -> None:
+    """Give `new` to each name, in any module, that has `old`."""
+    for module in sys.modules.copy().values():
+        if issubclass(type(module), ModuleType):
+            names = object.__getattribute__(module, "__dict__")  # vars() would load a lazy module.
+            names.update({name: new for name, value in names.copy().items() if value is old})

@@ -14,6 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_unflatten
 from torch.utils.dlpack import DLDeviceType
 
+from mapdevice import _C
 from mapdevice._imports import after_import
 from mapdevice._patching import answer, answering
 
@@ -74,8 +75,7 @@ def add_peer_copies(*functions: Callable[..., Any]) -> None:
     """torch.nn.parallel.comm calls functions of these names, which only a CUDA build has."""
 
     def is_ours(*args: Any) -> bool:
-        has_ours = any(getattr(it, "is_mapdev", False) for it in tree_flatten(args)[0])
-        return has_ours or not torch.cuda.is_available()
+        return not any(getattr(it, "is_cuda", False) for it in tree_flatten(args)[0])
 
     for function in functions:
         theirs = getattr(torch._C, function.__name__, function)
@@ -88,6 +88,7 @@ def add_peer_copies(*functions: Callable[..., Any]) -> None:
 
 def apply_patches(mapdev: ModuleType) -> None:
     _patch_is_shared()
+    _patch_elapsed_time()
     _patch_byteswap()
     _patch_dlpack_device()
     _patch_dlpack_stream(mapdev)
@@ -97,6 +98,17 @@ def apply_patches(mapdev: ModuleType) -> None:
 def _patch_is_shared() -> None:
     """Any process can be given a device's memory, which PyTorch knows of CUDA's alone."""
     answer(torch.UntypedStorage, "is_shared", lambda self: self.device.type == "mapdev", True)
+
+
+def _patch_elapsed_time() -> None:
+    """CUDA's takes a keyword. Our events are plain torch.Events, so no subclass can add that."""
+    original = torch.Event.elapsed_time
+
+    def elapsed_time(self: torch.Event, end_event: torch.Event) -> float:
+        return original(self, end_event)
+
+    _C.make_mutable(torch.Event)
+    torch.Event.elapsed_time = elapsed_time  # type: ignore[assignment, method-assign]
 
 
 def _patch_byteswap() -> None:

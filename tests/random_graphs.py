@@ -135,13 +135,15 @@ class Graph:
 
     def _dtype_if_valid(self, step):
         """Shapes must agree, and values stay far from the ends of float16's range."""
-        source = self.source([*self.steps, step], [step.name])
+        program = define(self.source([*self.steps, step], [step.name]))
         for inputs in self.calls:
             try:
-                (value,) = self._call(define(source), self._copies(inputs, "mapdev"))
-            except (RuntimeError, IndexError, ValueError, ZeroDivisionError):
+                if not 0 < program(*self._copies(inputs, "meta"))[0].numel() < 1 << 19:
+                    return None
+                (value,) = self._call(program, self._copies(inputs, "mapdev"))
+            except (AssertionError, RuntimeError, IndexError, ValueError, ZeroDivisionError):
                 return None
-            if not 0 < value.numel() < 1 << 19 or not value.abs().max() < 200:
+            if not value.abs().max() < 200:
                 return None
         return value.dtype
 
@@ -195,6 +197,8 @@ def check(graph, device="mapdev", compile=torch.compile):
             assert (got.dtype, got.shape) == (eager[place].dtype, wanted.shape), f"{place}\n{graph}"
             spread = max((it[place] - wanted).abs().max().item() for it in witnesses)
             precision = torch.finfo(got.dtype)
+            # Functions such as exp may differ by a few roundings of the type that computes them.
+            spread += 4 * min(precision.eps, 2**-23) * wanted.abs().max().item()
             torch.testing.assert_close(
                 got.double(),
                 wanted,

@@ -96,7 +96,7 @@ size_t HostMemory::Group::limit() const {
 size_t HostMemory::Group::available() const {
   size_t used =
       number_in(folder + (is_unified ? "memory.current" : "memory.usage_in_bytes")).value_or(0);
-  for (const std::string cache : {"active_file ", "inactive_file "}) {
+  for (const std::string cache : {"active_file ", "inactive_file ", "slab_reclaimable "}) {
     const auto cached = number_in(folder + "memory.stat", is_unified ? cache : "total_" + cache);
     used -= std::min(used, cached.value_or(0));
   }

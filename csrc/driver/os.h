@@ -1,4 +1,4 @@
-// Every operating-system call that mapdev makes. A port to another system rewrites os.cpp alone.
+// Every operating-system call that mapdev makes. A port to another system rewrites os*.cpp alone.
 #pragma once
 
 #include <cstddef>

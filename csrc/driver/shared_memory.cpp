@@ -4,7 +4,6 @@
 
 #include "driver/driver.h"
 #include "driver/host_wait.h"
-#include "driver/weak_cache.h"
 
 namespace mapdev::driver {
 namespace {
@@ -23,6 +22,28 @@ Lender& lender() {
   static Lender& instance = *new Lender;  // Never destroyed: see driver.h.
   return instance;
 }
+
+// Gives all who ask for a key the same object, for as long as one of them holds it.
+template <class Key, class Value>
+class WeakCache {
+ public:
+  template <class Make>
+  std::shared_ptr<Value> get(const Key& key, Make make) {
+    const std::lock_guard lock(mutex_);
+    if (values_.size() > 2 * swept_size_) {
+      std::erase_if(values_, [](const auto& entry) { return entry.second.expired(); });
+      swept_size_ = values_.size();
+    }
+    std::shared_ptr<Value> value = values_[key].lock();
+    if (!value) values_[key] = value = make();
+    return value;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<Key, std::weak_ptr<Value>> values_;
+  size_t swept_size_ = 0;
+};
 
 std::shared_ptr<os::SharedFile> open_once(const os::SharedFile::Handle& handle) {
   static auto& files = *new WeakCache<uint64_t, os::SharedFile>;
@@ -68,25 +89,50 @@ bool Loan::try_end() {
   return true;
 }
 
-Borrowing::Borrowing(const MemoryHandle& handle)
-    : ledger_(open_once(handle.ledger)), slot_(handle.slot) {
-  const auto check_is_lent = [&] {
-    if ((ledger_->load(slot_) & ~kTaken) == handle.serial) return;
+// It holds a loan's lock. A message may be read twice, so the lock counts its holders.
+class Borrowing::Claim {
+ public:
+  explicit Claim(const MemoryHandle& handle)
+      : ledger_(open_once(handle.ledger)), key_(handle.ledger.token, handle.slot) {
+    poll_until([&] {
+      const std::lock_guard lock(mutex());
+      if (!ledger_->try_lock(handle.slot, os::SharedFile::Lock::Shared)) return false;
+      ++holders()[key_];
+      return true;
+    });
+  }
+  ~Claim() {
+    const std::lock_guard lock(mutex());
+    if (--holders()[key_] > 0) return;
+    holders().erase(key_);
+    ledger_->unlock(key_.second);
+  }
+
+  os::SharedFile& ledger() const { return *ledger_; }
+
+ private:
+  using Key = std::pair<uint64_t, uint64_t>;
+
+  static std::mutex& mutex() {
+    static std::mutex instance;
+    return instance;
+  }
+  static std::map<Key, int>& holders() {
+    static auto& instance = *new std::map<Key, int>;
+    return instance;
+  }
+
+  const std::shared_ptr<os::SharedFile> ledger_;
+  const Key key_;
+};
+
+Borrowing::Borrowing(const MemoryHandle& handle) : claim_(std::make_shared<Claim>(handle)) {
+  if ((claim_->ledger().load(handle.slot) & ~kTaken) != handle.serial) {
     throw std::runtime_error(
         "This mapdev tensor has been received before, and its memory given back. Send it again.");
-  };
-  check_is_lent();  // Otherwise the lock may be that of a later loan, which we hold too.
-  poll_until([&] { return ledger_->try_lock(slot_, os::SharedFile::Lock::Shared); });
-  try {
-    check_is_lent();
-    ledger_->store(slot_, handle.serial + kTaken);
-    segment_ = import_once(handle);
-  } catch (...) {
-    ledger_->unlock(slot_);
-    throw;
   }
+  claim_->ledger().store(handle.slot, handle.serial + kTaken);
+  segment_ = import_once(handle);
 }
-
-Borrowing::~Borrowing() { ledger_->unlock(slot_); }
 
 }  // namespace mapdev::driver

@@ -32,19 +32,18 @@ class Loan {
   MemoryHandle handle_;
 };
 
-// The borrower's side. No queued work may use the segment when it is destroyed.
+// The borrower's side. No queued work may use the segment when the last copy is destroyed.
 class Borrowing {
  public:
   explicit Borrowing(const MemoryHandle& handle);
-  Borrowing(const Borrowing&) = delete;
-  ~Borrowing();
 
   DevicePtr segment() const { return *segment_; }
 
  private:
+  class Claim;
+
+  std::shared_ptr<Claim> claim_;
   std::shared_ptr<const DevicePtr> segment_;  // One mapping serves all loans of a segment.
-  std::shared_ptr<os::SharedFile> ledger_;
-  size_t slot_;
 };
 
 }  // namespace mapdev::driver

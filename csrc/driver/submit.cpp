@@ -118,10 +118,17 @@ void synchronize(std::span<const Point> points) {
     if (point.foreign) host_wait_until([&] { return is_reached(point); });
     if (point.past) checker::host_waited(*point.past);
   }
+  // As on one stream, the first error speaks for all.
+  std::exception_ptr first;
   for (const Point& point : points) {
-    point.mark.synchronize();
-    if (point.foreign) point.foreign->check_outcome(point.number);
+    try {
+      point.mark.synchronize();
+      if (point.foreign) point.foreign->check_outcome(point.number);
+    } catch (const KernelError&) {
+      if (!first) first = std::current_exception();
+    }
   }
+  if (first) std::rethrow_exception(first);
   if (checker::is_enabled()) checker::raise_findings();
 }
 

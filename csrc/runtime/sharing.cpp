@@ -2,7 +2,6 @@
 
 #include "driver/driver.h"
 #include "driver/host_wait.h"
-#include "driver/weak_cache.h"
 #include "runtime/allocator.h"
 #include "runtime/device.h"
 #include "runtime/register.h"
@@ -12,24 +11,28 @@ namespace {
 
 // What a received storage owns. The lender may reuse the memory as soon as that is destroyed.
 struct Received {
-  std::shared_ptr<driver::Borrowing> borrowing;
+  driver::Borrowing borrowing;
   driver::Range bytes;
-
-  ~Received() {
-    // CUDA waits for the stream here. We wait a little, and leave a long wait to a worker.
-    constexpr std::chrono::milliseconds kPatience(50);
-    const auto is_unused = [frontier = driver::Frontier()] { return frontier.reached(); };
-    const bool may_return = driver::poll_until(is_unused, driver::Clock::now() + kPatience);
-    if (driver::checker::is_enabled()) driver::checker::unmapped(bytes);
-    if (may_return) return;
-    static driver::Stream& returns = *new driver::Stream(0, driver::kStreamsPerDevice);
-    returns.call([is_unused, kept = std::move(borrowing)] { driver::poll_until(is_unused); });
-  }
 };
 
+// CUDA waits for the stream here. A deleter may hold the interpreter lock and cannot be
+// interrupted, so we wait only a little, and leave a long wait to a worker.
 void free_received(void* context) {
-  // A forked child would lift its parent's lock.
-  if (!driver::in_bad_fork()) delete static_cast<std::shared_ptr<Received>*>(context);
+  if (driver::in_bad_fork()) return;  // It has none of its parent's memory.
+  constexpr std::chrono::milliseconds kPatience(20);
+  static driver::Stream& returns = *new driver::Stream(0, driver::kStreamsPerDevice);
+  const std::shared_ptr<Received> received(static_cast<Received*>(context));
+  if (driver::checker::is_enabled()) driver::checker::unmapped(received->bytes);
+
+  const auto is_unused = [frontier = driver::Frontier()] { return frontier.reached(); };
+  const bool has_given_up = !returns.mark().reached();
+  if (driver::poll_until(is_unused, driver::Clock::now() + (has_given_up ? 0 : 1) * kPatience)) {
+    return;
+  }
+  // With room in the queue, the call does not wait.
+  const uint64_t end = returns.mark().position, half = driver::Stream::kCapacity / 2;
+  driver::poll_until([&] { return driver::Mark{&returns, end - std::min(end, half)}.reached(); });
+  returns.call([is_unused, received] { driver::poll_until(is_unused); });
 }
 
 }  // namespace
@@ -48,16 +51,11 @@ StorageHandle share_storage(const c10::Storage& storage) {
 c10::Storage open_storage(const StorageHandle& handle) {
   initialize();
   const c10::Device device(kDeviceType, resolve_device(handle.segment.device));
-  // The same message may be read twice, and its loan has only one lock.
-  static auto& loans = *new driver::WeakCache<std::pair<uint64_t, uint64_t>, Received>;
-  const auto received = loans.get({handle.segment.ledger.token, handle.segment.serial}, [&] {
-    const auto borrowing = std::make_shared<driver::Borrowing>(handle.segment);
-    const driver::Range bytes = translate(borrowing->segment() + handle.offset, handle.bytes);
-    return std::shared_ptr<Received>(new Received{borrowing, bytes});
-  });
-  void* const address = reinterpret_cast<void*>(received->borrowing->segment() + handle.offset);
+  const driver::Borrowing borrowing(handle.segment);
+  const driver::DevicePtr address = borrowing.segment() + handle.offset;
+  auto* const received = new Received{borrowing, translate(address, handle.bytes)};
   return {c10::Storage::use_byte_size_t(), handle.bytes,
-          c10::DataPtr(address, new std::shared_ptr(received), free_received, device),
+          c10::DataPtr(reinterpret_cast<void*>(address), received, free_received, device),
           c10::GetAllocator(kDeviceType), /*resizable=*/false};
 }
 

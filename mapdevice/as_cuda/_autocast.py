@@ -4,14 +4,15 @@ from typing import Any
 
 import torch
 
-from mapdevice.as_cuda._device_names import translate
+from mapdevice import _C
+from mapdevice.as_cuda._device_names import our_name, translate
 from mapdevice.as_cuda._torch_private import hide_from_dynamo
 
 
 def install() -> None:
     # These compare the name in Python, without parsing it.
-    translate(torch.autocast, "__init__", "device_type")
-    translate(torch.amp.GradScaler, "__init__", "device")
+    translate(torch.autocast, "__init__", "device_type", _our_name_if_visible)
+    translate(torch.amp.GradScaler, "__init__", "device", _our_name_if_visible)
     translate(torch.amp, "custom_fwd", "device_type")
     translate(torch.amp.autocast_mode, "custom_fwd", "device_type")
     translate(torch.library, "register_autocast", "device_type")
@@ -20,6 +21,11 @@ def install() -> None:
     torch.get_autocast_gpu_dtype = lambda: torch.get_autocast_dtype("mapdev")
     torch.set_autocast_gpu_dtype = lambda dtype: torch.set_autocast_dtype("mapdev", dtype)
     _mirror_flag()
+
+
+def _our_name_if_visible(name: Any) -> Any:
+    """Given CUDA's name, autocast and the scaler turn themselves off for want of a GPU."""
+    return our_name(name) if _C.device_count() else name
 
 
 def _mirror_flag() -> None:

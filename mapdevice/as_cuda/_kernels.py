@@ -6,8 +6,12 @@ A native one would follow our addresses with CUDA's runtime, so its op keeps the
 import sys
 import traceback
 from collections.abc import Callable
+from typing import Any
+
+import torch
 
 from mapdevice.as_cuda import _torch_private
+from mapdevice.as_cuda._device_names import our_name, translate
 from mapdevice.as_cuda._disguise import is_program
 
 _PREFIXES = ["", "Autograd", "Autocast", "Sparse", "SparseCsr", "NestedTensor"]
@@ -16,6 +20,13 @@ _OUR_KEYS = {f"{prefix}CUDA": f"{prefix}PrivateUse1" for prefix in _PREFIXES}
 
 def install() -> None:
     _torch_private.watch_python_kernels(_add_for_mapdev)
+    # An op without a tensor argument finds its kernel by the device's name.
+    translate(torch.library.CustomOpDef, "register_kernel", "device_types", _our_names)
+    translate(torch.library.CustomOpDef, "set_kernel_enabled", "device_type")
+
+
+def _our_names(names: Any) -> Any:
+    return list(map(our_name, names)) if isinstance(names, list | tuple) else our_name(names)
 
 
 def _add_for_mapdev(key: str, add_for: Callable[[str], None]) -> None:

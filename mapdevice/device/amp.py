@@ -1,6 +1,6 @@
 """What torch.autocast("mapdev") asks of a device, and the shorthands of torch.cuda.amp."""
 
-import functools
+from typing import Any
 
 import torch
 
@@ -13,8 +13,15 @@ __all__ = [
     "is_bf16_supported",
 ]
 
-custom_fwd = functools.partial(torch.amp.custom_fwd, device_type="mapdev")
-custom_bwd = functools.partial(torch.amp.custom_bwd, device_type="mapdev")
+
+def custom_fwd(fwd: Any = None, *, cast_inputs: torch.dtype | None = None) -> Any:
+    """torch.amp.custom_fwd for mapdev."""
+    return torch.amp.custom_fwd(fwd, device_type="mapdev", cast_inputs=cast_inputs)
+
+
+def custom_bwd(bwd: Any) -> Any:
+    """torch.amp.custom_bwd for mapdev."""
+    return torch.amp.custom_bwd(bwd, device_type="mapdev")
 
 
 class autocast(torch.autocast):  # noqa: N801

@@ -1,5 +1,6 @@
 """Streams and events. torch.Stream and torch.Event do the work, through our device guard."""
 
+import threading
 from typing import Any, cast
 
 import torch
@@ -41,7 +42,7 @@ class Stream(torch.Stream):
         """Return the least and the greatest priority."""
         return 0, -1
 
-    # torch.Stream's own two refuse a subclass of torch.Event, which an interprocess event is.
+    # torch.Stream's own take no keywords, or refuse an interprocess event for being a subclass.
     def record_event(self, event: Any = None) -> Any:
         """Record `event`, or a new one, and return it."""
         event = Event() if event is None else event
@@ -51,6 +52,10 @@ class Stream(torch.Stream):
     def wait_event(self, event: Any) -> None:
         """Make later work wait for the event's latest record."""
         event.wait(self)
+
+    def wait_stream(self, stream: torch.Stream) -> None:
+        """Make later work wait for all that `stream` has queued."""
+        super().wait_stream(stream)
 
     def __repr__(self) -> str:
         return f"<torch.mapdev.Stream device={self.device} stream_id={self.stream_id}>"
@@ -97,6 +102,8 @@ class Event(torch.Event, metaclass=_EventType):
 class InterprocessEvent(Event):
     """An event that several processes record and wait for."""
 
+    _creating = threading.Lock()  # A Queue asks for the handle on a thread of its own.
+
     def record(self, stream: torch.Stream | None = None) -> None:
         stream = stream or current_stream()
         self._create(stream)
@@ -109,9 +116,10 @@ class InterprocessEvent(Event):
 
     def _create(self, stream: torch.Stream) -> None:
         """As in CUDA, its first use gives it a device. PyTorch makes it only for a record."""
-        if not self.event_id:
-            super().record(stream)
-            _C.share_event(self.event_id)
+        with self._creating:
+            if not self.event_id:
+                super().record(stream)
+                _C.share_event(self.event_id)
 
 
 def _wrap(device: int, stream_id: int) -> Stream:

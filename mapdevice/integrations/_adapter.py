@@ -5,11 +5,13 @@ import functools
 import inspect
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
 import torch
+
+from mapdevice._patching import rebind
 
 Function = Callable[..., Any]
 Step = Callable[["Adapter", ModuleType], None]
@@ -64,8 +66,8 @@ class Adapter:
         """Set `owner.name`. A module's name is also set wherever `from ... import` has bound it."""
         old = inspect.getattr_static(owner, name)
         if isinstance(owner, ModuleType):
-            _rebind(old, new)
-            self.undo.callback(_rebind, new, old)
+            rebind(old, new)
+            self.undo.callback(rebind, new, old)
         else:
             setattr(owner, name, new)
             self.undo.callback(setattr, owner, name, old)
@@ -81,14 +83,3 @@ def _check_fit(original: Function, wrapper: Function, uses: Sequence[str]) -> No
     code = inspect.unwrap(original).__code__
     if missing := [name for name in uses if name not in code.co_names + code.co_varnames]:
         raise TypeError(f"{original.__qualname__} does not use {missing}")
-
-
-def _rebind(old: object, new: object) -> None:
-    for namespace in _namespaces():
-        namespace.update({name: new for name, value in namespace.copy().items() if value is old})
-
-
-def _namespaces() -> Iterator[dict[str, Any]]:
-    for module in sys.modules.copy().values():
-        if issubclass(type(module), ModuleType):
-            yield object.__getattribute__(module, "__dict__")  # vars() would load a lazy module.

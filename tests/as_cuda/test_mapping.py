@@ -73,6 +73,7 @@ def test_with_no_visible_device_the_cpu_works_and_cuda_is_refused():
         for batch in torch.utils.data.DataLoader(torch.ones(4, 2), pin_memory=True):
             torch.compile(model.module, backend="aot_eager")(batch).sum().backward()
         torch.optim.AdamW(model.parameters()).step()
+        assert not torch.cuda.amp.GradScaler().is_enabled()
         for use in (lambda: model.cuda(), torch.cuda.synchronize, torch.cuda.current_device):
             try:
                 use()

@@ -59,9 +59,11 @@ def test_a_view_op_is_not_blamed():
         mapdev.synchronize()
 
 
-def test_a_finding_is_printed_if_the_program_ends_first():
+def test_a_finding_fails_a_program_that_ends_first():
     code = "p = torch.ones(8).pin_memory(); p.to('mapdev', non_blocking=True); p.zero_()"
-    assert "Pinned buffer changed" in run_python(code, MAPDEV_CHECK="1").stderr
+    result = run_python(code, check=False, MAPDEV_CHECK="1")
+    assert result.returncode == 1
+    assert "Pinned buffer changed" in result.stderr
 
 
 def test_a_child_can_be_forked_while_another_thread_uploads():

@@ -137,10 +137,14 @@ def test_an_outlier_stays_out_of_results_that_do_not_depend_on_it(function, oper
         assert ((got - wanted).abs() <= 2e-3 * wanted.abs() + 1e-5 * scale + 1e-4).all()
 
 
-def test_an_outlier_stays_out_of_a_gradient_in_half_precision():
-    x = image(2, 16, 29, 15, dtype=torch.bfloat16).detach()
-    x[0, 0, 0, 0] = 1e8
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("second", [0, -1e8])
+def test_outliers_stay_out_of_a_gradient_even_if_they_cancel(dtype, second):
+    x = image(4, 16, 29, 15, dtype=dtype).detach()
+    x[0, 0, 0, 0], x[3, 0, 0, 0] = 1e8, second
     weight = torch.zeros(16, 16, 3, 3, dtype=x.dtype, device="mapdev", requires_grad=True)
     F.conv2d(x.to("mapdev"), weight, padding=1).sum().backward()
     expected = x[:, :, 1:, 1:].double().sum((0, 2, 3)).to(x.dtype)
-    assert_same(weight.grad[:, :, 2, 2], expected.expand(16, 16))
+    assert_same(
+        weight.grad[:, :, 2, 2], expected.expand(16, 16), rtol=torch.finfo(dtype).eps, atol=1e-3
+    )

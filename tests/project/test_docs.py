@@ -7,9 +7,13 @@ import sys
 import pytest
 
 from following import PROGRAMS, blocks, follow
-from support import ROOT
+from support import ROOT, run_program
 
-PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted(ROOT.glob("docs/*.md")))]
+PAGES = [
+    "README.md",
+    "CHANGELOG.md",
+    *(f"docs/{path.name}" for path in sorted(ROOT.glob("docs/*.md"))),
+]
 LINK = r"\]\((?!https?:)([^)#]*)(?:#([^)]+))?\)"
 
 
@@ -62,6 +66,12 @@ def test_the_tours_example_runs(tmp_path):
     (program,) = (text for language, text in blocks("docs/tour.md") if language == "python")
     assert "MmBackward0" in follow("python", program, tmp_path)
     assert (tmp_path / "trace.html").exists()
+
+
+def test_the_example_of_sharing_runs(tmp_path):
+    ((_, program),) = blocks("docs/sharing.md")
+    (tmp_path / "program.py").write_text(program)
+    assert run_program(sys.executable, tmp_path / "program.py").stdout == "[1.0, 1.0]\n"
 
 
 @pytest.mark.slow

@@ -59,10 +59,10 @@ def test_the_plugin_sees_only_the_kernels_argument_structs():
         assert not (file in used and quoted) or header.startswith("abi/") or header in used, file
 
 
-def test_operating_system_calls_live_in_one_file():
+def test_operating_system_calls_live_behind_one_header():
     system = re.compile(r"sys/|linux/|(link|unistd|pthread|dlfcn|signal|fcntl|sched)\.h")
     files = {file for file, header, _ in includes("") if system.match(header)}
-    assert files == {"driver/os.cpp"}
+    assert files == {"driver/os.cpp", "driver/os_shared_file.cpp"}
 
 
 @pytest.mark.parametrize("package", ["mapdevice", "mapdevice_tools"])

@@ -1,5 +1,6 @@
 """docs/ops.md is what ops.yaml gives, and the list keeps to its own rules."""
 
+import pytest
 import torch
 
 import codegen
@@ -7,6 +8,7 @@ from mapdevice_tools._ops import load_ops
 from support import ROOT
 
 
+@pytest.mark.skipif(torch.__version__ >= "2.14", reason="the page is for the default torch")
 def test_the_page_is_up_to_date():
     assert (ROOT / "docs" / "ops.md").read_text() == codegen.generate_docs(ROOT), "run `make docs`"
 

@@ -41,6 +41,11 @@ def test_an_error_that_was_handled_is_not_reported_again():
         import contextlib
         with contextlib.suppress(IndexError):
             {BAD_INDEX}.cpu()
+        for _ in range(2):
+            with torch.mapdev.stream(torch.mapdev.Stream(1)):
+                {BAD_INDEX}
+        with contextlib.suppress(IndexError):
+            torch.mapdev.synchronize(1)
     """
     assert run_python(code).stderr == ""
 
@@ -61,7 +66,8 @@ def test_ctrl_c_ends_the_wait_at_the_exit():
     code = f"""{MINUTES_OF_WORK}
 import os, signal, subprocess
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts without it.
-subprocess.Popen(f"sleep 2; while kill -INT {{os.getpid()}}; do sleep 1; done", shell=True)
+presses = f"for _ in 1 2 3 4 5 6 7 8; do sleep 2; kill -INT {{os.getpid()}} || exit; done"
+subprocess.Popen(presses, shell=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 """
     assert run_python(code, check=False, timeout=60, OMP_NUM_THREADS="1").returncode == -2
 

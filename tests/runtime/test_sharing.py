@@ -1,6 +1,7 @@
 """Tensors and events that several processes use, against CUDA IPC's documented behaviour."""
 
 import os
+import signal
 import threading
 import time
 from multiprocessing.reduction import ForkingPickler
@@ -187,6 +188,17 @@ def test_a_message_may_be_read_twice_but_not_after_its_memory_has_gone_back():
         ForkingPickler.loads(message)
 
 
+def test_a_message_that_is_read_again_while_the_device_is_busy_keeps_its_memory():
+    message = ForkingPickler.dumps(torch.ones(3, device="mapdev"))
+    received = ForkingPickler.loads(message)
+    keep_busy()
+    del received
+    received, held = ForkingPickler.loads(message), allocated()
+    mapdev.synchronize()
+    time.sleep(0.1)  # The first reading is given back by a worker.
+    assert (allocated(), received.tolist()) == (held, [1, 1, 1])
+
+
 def test_a_received_tensor_is_not_sent_on(other):
     with pytest.raises(RuntimeError, match=r"received from another process.*cloning"):
         other("x", x=torch.ones(2, device="mapdev"))
@@ -266,7 +278,9 @@ def test_an_event_carries_a_kernels_error(other):
 def test_a_wait_for_a_killed_process_fails(doomed):
     event = mapdev.Event(interprocess=True)
     doomed("[keep_busy() for _ in range(50)]; event.record()", event=event)
+    orphan = doomed("import os; os.fork() or (time.sleep(300), os._exit(0))")
     event.wait()
-    doomed.kill()
+    doomed.process.kill()
     with pytest.raises(RuntimeError, match="ended before its work did"):
         mapdev.synchronize()
+    os.kill(orphan, signal.SIGKILL)  # It would raise if the wait had lasted as long as the orphan.

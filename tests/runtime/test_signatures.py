@@ -56,7 +56,7 @@ def test_a_namesake_has_the_same_parameters(name):
         assert f"`{name.rpartition('.')[2]}`" in (ROOT / "docs/reference.md").read_text()
         return
     wanted = [it for it in inspect.signature(theirs).parameters.values() if it.name != "self"]
-    if not wanted:
+    if not wanted or name == "Event.wait":  # It is in C, so only a call can tell.
         return
     given = [it for it in inspect.signature(ours).parameters.values() if it.name != "self"]
     for place, parameter in enumerate(it for it in wanted if it.kind not in VARIADIC):
@@ -72,3 +72,12 @@ def test_a_namesake_has_the_same_parameters(name):
 def test_classes_and_their_methods_are_among_them():
     expected = {"CUDAGraph.debug_dump", "Event.record", "Stream", "amp.GradScaler", "nvtx.range"}
     assert expected <= NAMESAKES.keys()
+
+
+def test_streams_and_events_take_their_keywords():
+    stream, (start, end) = mapdev.Stream(), (mapdev.Event(enable_timing=True) for _ in range(2))
+    start.record(stream=stream)
+    start.wait(stream=stream)
+    stream.wait_stream(stream=mapdev.current_stream())
+    stream.record_event(event=end).synchronize()
+    assert start.elapsed_time(end_event=end) >= 0

@@ -17,7 +17,7 @@ constexpr int64_t kBandTiles = 36, kLongBandTiles = 128;
 //
 // The mixes multiply pixels with taps that never meet them, and those products cancel only within
 // rounding. So an outlier would leak into results that do not depend on it. A result that is far
-// smaller than its terms is therefore computed again. By chance, a few in ten thousand are.
+// smaller than its terms is therefore computed again. By chance, about one in a thousand is.
 template <class T>
 class Unmixer {
  public:
@@ -26,14 +26,15 @@ class Unmixer {
   // Beyond a small share of the `results`, it is quicker to compute all of them in another way.
   explicit Unmixer(int64_t results) : repairs_left_(16 + results / 32) {}
 
-  // Like mix_square. `exact(index, lane)` gives a single result.
+  // Like mix_square. `exact(index, lane)` gives a single result. `hidden` is the size of terms that
+  // may have cancelled within the planes.
   template <class Mix, class MixSizes, class Get, class Exact, class Put>
-  [[gnu::always_inline]] void operator()(Mix mix, MixSizes mix_sizes, Get get, Exact exact,
-                                         Put put) {
+  [[gnu::always_inline]] void operator()(Mix mix, MixSizes mix_sizes, V hidden, Get get,
+                                         Exact exact, Put put) {
     V sizes[9];
     mix_square<4>(
         mix_sizes, [&](int plane) { return abs(get(plane)); },
-        [&](int n, V size) { sizes[n] = size * T(kLeastShare); });
+        [&](int n, V size) { sizes[n] = (size + hidden) * T(kLeastShare); });
     mix_square<4>(mix, get, [&](int n, V value) {
       zero_or_nan_ += value - value;
       if (any(abs(value) < sizes[n])) [[unlikely]] {
@@ -46,7 +47,7 @@ class Unmixer {
   bool has_succeeded() const { return sum_lanes(zero_or_nan_) == 0 && repairs_left_ >= 0; }
 
  private:
-  static constexpr double kLeastShare = 0x1p-13;
+  static constexpr double kLeastShare = 0x1p-12;
 
   template <class Exact>
   [[gnu::noinline]] V repaired(V value, V least, int n, Exact exact) {
@@ -120,7 +121,7 @@ template <class T>
       const T* const source = planes.at(0, tile, 0);
       for (int64_t lane = 0; lane < width; lane += V::kLanes) {
         unmix(
-            mix_results, mix_result_sizes,
+            mix_results, mix_result_sizes, V(0),
             [&](int plane) { return V::load(source + plane * plane_stride + lane); },
             [&, lane, row, column](int n, int i) {
               if (lane + i >= output.channels) return 0.0;
@@ -184,11 +185,31 @@ bool convolve_slice(const Convolution& args, const Image& output, const Image& i
   return is_sound;
 }
 
+// Raises each channel's peak to its largest magnitude in the planes.
+template <class T>
+void note_peaks(const Planes<T>& planes, int64_t tiles, int64_t channels, T* peaks) {
+  using V = Vec<T>;
+  for (int64_t lane = 0; lane < channels; lane += V::kLanes) {
+    V peak[4] = {V::load(peaks + lane), 0, 0, 0};
+    for (int plane = 0; plane < kPlanes; plane += 4) {
+      const T* row = planes.at(plane, 0, lane);
+      for (int64_t tile = 0; tile < tiles; ++tile, row += planes.row_stride) {
+#pragma GCC unroll 4
+        for (int i = 0; i < 4; ++i) {
+          const V size = abs(V::load(row + i * planes.plane_stride));
+          peak[i] = where(size > peak[i], size, peak[i]);
+        }
+      }
+    }
+    maximum(maximum(peak[0], peak[1]), maximum(peak[2], peak[3])).store(peaks + lane);
+  }
+}
+
 // Writes one filter's gradient. `sums` has the rows of all filters for each share in turn.
 template <class T>
 [[gnu::flatten]] bool unmix_filter(const Convolution& args, const Planes<T>& sums, int64_t shares,
                                    const Matrix& gradient, int64_t filter, const Image& output,
-                                   const Image& input) {
+                                   const Image& input, const T* input_peaks, T upstream_peak) {
   using V = Vec<T>;
   const int64_t inputs = gradient.columns / 9, width = round_up(inputs, V::kLanes);
   for (int plane = 0; plane < kPlanes; ++plane) {
@@ -205,7 +226,7 @@ template <class T>
   Unmixer<T> unmix(gradient.columns);
   for (int64_t lane = 0; lane < width; lane += V::kLanes) {
     unmix(
-        mix_taps_adjoint, mix_tap_sizes,
+        mix_taps_adjoint, mix_tap_sizes, V::load(input_peaks + lane) * upstream_peak,
         [&](int plane) { return V::load(source + plane * plane_stride + lane); },
         [&, lane](int tap, int i) {
           return lane + i < inputs ? single_gradient(args, output, input, filter, lane + i, tap)
@@ -232,6 +253,11 @@ bool differentiate_slice(const Convolution& args, const Matrix& gradient, const 
   const int64_t shares = std::bit_floor<uint64_t>(
       std::clamp<int64_t>(std::min(bands.count() / 2, kMostFilterElements / size), 1, 16));
   const Planes<T> sums(shares * outputs, inputs, /*packed=*/false);
+  // For each share, those of the input's channels and then those of the gradient's.
+  const int64_t width = round_up(inputs, Vec<T>::kLanes);
+  const int64_t peak_count = width + round_up(outputs, Vec<T>::kLanes);
+  const Scratch<T> peaks(shares * peak_count);
+  std::fill_n(peaks.data(), shares * peak_count, T(0));
 
   for_each_product(shares, bands.count() / shares * bands.most_cells() * size, [&](int64_t share) {
     const int64_t first = share * bands.count() / shares;
@@ -241,10 +267,12 @@ bool differentiate_slice(const Convolution& args, const Matrix& gradient, const 
       const Planes<T> upstream(tiles, outputs, /*packed=*/false);
       mix_input_band(input, args.window, bands, band, mixed_inputs);
       mix_gradient_band(output, bands, band, upstream);
+      note_peaks(mixed_inputs, tiles, inputs, peaks + share * peak_count);
+      note_peaks(upstream, tiles, outputs, peaks + share * peak_count + width);
       parallel_for_each(kPlanes, [&](int64_t plane) {
         T* const total = sums.at(plane, share * outputs, 0);
         multiply_direct<T>({.rows = outputs,
-                            .columns = round_up(inputs, Vec<T>::kLanes),
+                            .columns = width,
                             .depth = tiles,
                             .a = upstream.at(plane, 0, 0),
                             .a_stride = 1,
@@ -258,10 +286,16 @@ bool differentiate_slice(const Convolution& args, const Matrix& gradient, const 
     }
   });
 
+  for (int64_t i = peak_count; i < shares * peak_count; ++i) {
+    peaks[i % peak_count] = std::max(peaks[i % peak_count], peaks[i]);
+  }
   std::atomic<bool> is_sound = true;
   parallel_for(outputs, grain_for(kPlanes * inputs * shares), [&](int64_t begin, int64_t end) {
     for (int64_t filter = begin; filter < end; ++filter) {
-      if (!unmix_filter(args, sums, shares, gradient, filter, output, input)) is_sound = false;
+      if (!unmix_filter(args, sums, shares, gradient, filter, output, input, peaks.data(),
+                        peaks[width + filter])) {
+        is_sound = false;
+      }
     }
   });
   return is_sound;

@@ -5,6 +5,7 @@
 
 #include "kernels/gemm/gemm.h"
 #include "ops/pointwise/functor.h"
+#include "ops/support/versions.h"
 #include "ops/support/wrapper.h"
 
 namespace mapdev::ops {
@@ -105,8 +106,8 @@ Tensor& _scaled_mm_out(const Tensor& a, const Tensor& b, const Tensor& scale_a,
 }
 
 // The recipes that scale blocks, and the swizzled layouts of their scales, are for GPUs alone.
-Tensor _scaled_mm_v2(const Tensor& a, const Tensor& b, at::TensorList scale_a, IntArrayRef recipe_a,
-                     IntArrayRef swizzle_a, at::TensorList scale_b, IntArrayRef recipe_b,
+Tensor _scaled_mm_v2(const Tensor& a, const Tensor& b, ScaleList scale_a, IntArrayRef recipe_a,
+                     IntArrayRef swizzle_a, ScaleList scale_b, IntArrayRef recipe_b,
                      IntArrayRef swizzle_b, MaybeTensor bias, std::optional<ScalarType> out_dtype,
                      IntArrayRef contraction_dims, bool use_fast_accum) {
   using at::blas::ScalingType;
@@ -118,7 +119,7 @@ Tensor _scaled_mm_v2(const Tensor& a, const Tensor& b, at::TensorList scale_a, I
       (by_rows || uses(ScalingType::TensorWise)) && scale_a.size() == 1 && scale_b.size() == 1,
       "Invalid scaling configuration. Each matrix needs one scale, and both must be TensorWise or "
       "both RowWise.");
-  TORCH_CHECK_VALUE(by_rows || (scale_a[0].numel() == 1 && scale_b[0].numel() == 1),
+  TORCH_CHECK_VALUE(by_rows || (scale_a.front().numel() == 1 && scale_b.front().numel() == 1),
                     "scale_a and scale_b must have 1 Float element");
   for (const IntArrayRef swizzles : {swizzle_a, swizzle_b}) {
     TORCH_CHECK_VALUE(swizzles.empty() || swizzles.equals({0}), "mapdev does not support swizzle.");
@@ -126,8 +127,8 @@ Tensor _scaled_mm_v2(const Tensor& a, const Tensor& b, at::TensorList scale_a, I
   TORCH_CHECK_VALUE(contraction_dims.empty() || contraction_dims.equals({1, 0}) ||
                         contraction_dims.equals({-1, -2}),
                     "torch._scaled_mm_v2 only supports contraction_dim=(1, 0)");
-  const Tensor column_scales = scale_b[0].reshape({1, scale_b[0].numel()});
-  return ops::_scaled_mm(a, b, scale_a[0], column_scales, bias, std::nullopt, out_dtype,
+  const Tensor column_scales = scale_b.front().reshape({1, scale_b.front().numel()});
+  return ops::_scaled_mm(a, b, scale_a.front(), column_scales, bias, std::nullopt, out_dtype,
                          use_fast_accum);
 }
 

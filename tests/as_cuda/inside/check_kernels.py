@@ -54,3 +54,11 @@ def test_pytorchs_own_modules_keep_their_kernels_for_cuda(library):
     exec("library.impl('step', lambda x: x + 2, 'CUDA')", module)
     with pytest.raises(NotImplementedError, match="MAPDEV_FALLBACK=error"):
         step()
+
+
+def test_a_custom_op_without_a_tensor_argument():
+    @torch.library.custom_op("mine_too::two", mutates_args=(), device_types="cuda")
+    def two(device: torch.device) -> torch.Tensor:
+        return torch.full((), 2, device=device)
+
+    assert two(torch.device("cuda")).item() == 2
