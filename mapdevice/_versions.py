@@ -4,5 +4,6 @@ import torch
 
 _IS_2_13 = torch.__version__ < "2.14.0a0"
 
-# The methods by which Dynamo's model of a value answers `value.name`.
+# The methods by which Dynamo's model of a value answers `value.name` and `str(value)`.
 DYNAMO_GETATTR = "var_getattr" if _IS_2_13 else "tp_getattro_impl"
+DYNAMO_STR = "str_impl" if _IS_2_13 else "tp_str_impl"

@@ -2,6 +2,8 @@
 #include <ATen/autocast_mode.h>
 #include <torch/library.h>
 
+#include "runtime/versions.h"
+
 // PyTorch's macros name its own types without their namespace.
 namespace at::autocast {
 namespace {
@@ -24,6 +26,7 @@ TORCH_LIBRARY_IMPL(aten, AutocastPrivateUse1, m) {
 #define WIDEST(...) KERNEL_PRIVATEUSEONE(__VA_ARGS__, promote)
   AT_FORALL_LOWER_PRECISION_FP(LOWER_PRECISION)
   AT_FORALL_FP32(FP32)
+  MAPDEV_FORALL_MORE_FP32(FP32)
   AT_FORALL_FP32_SET_OPT_DTYPE(FP32_UNLESS_GIVEN)
   AT_FORALL_DIFFERENT_REDISPATCH_SIGNATURE(KERNEL_DIFFERENT_REDISPATCH_SIGNATURE_PRIVATEUSEONE)
   AT_FORALL_PROMOTE(WIDEST)

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import torch
 from torch._C._dynamo import eval_frame
+from torch._library.utils import RegistrationHandle
 from torch.jit import frontend
 
 from mapdevice._imports import after_import
@@ -51,8 +52,12 @@ def watch_python_kernels(see: Callable[[str, Callable[[str], None]], None]) -> N
         name = self._resolve_op_name(op_name, "impl").rpartition("::")[2]
 
         def add_for(key: str) -> None:
-            if f"{self.ns}/{name}/{key}" not in torch.library._impls:
-                self.m.impl(name, key, fn, options.get("with_keyset", False))
+            if f"{self.ns}/{name}/{key}" in torch.library._impls:
+                return
+            # The library itself may be bound to its one key.
+            twin: Any = torch.library.Library(self.ns, "IMPL", key)
+            twin.m.impl(name, key, fn, options.get("with_keyset", False))
+            self._registration_handles.append(RegistrationHandle(twin._destroy))
 
         see(dispatch_key or self.dispatch_key, add_for)
 

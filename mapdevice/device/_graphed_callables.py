@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,7 +11,10 @@ from torch import Tensor
 from mapdevice._torch_private import has_hooks, tree_flatten, tree_unflatten
 from mapdevice.device import streams
 from mapdevice.device._devices import device_of, synchronize
+from mapdevice.device._pools import MemPool
 from mapdevice.device.graphs import CUDAGraph, Pool, graph, graph_pool_handle
+
+Capturing = Callable[[CUDAGraph], graph]
 
 
 def make_graphed_callables(
@@ -18,7 +22,9 @@ def make_graphed_callables(
     sample_args: tuple[Any, ...],
     num_warmup_iters: int = 3,
     allow_unused_input: bool = False,
-    pool: Pool | None = None,
+    pool: Pool | MemPool | None = None,
+    capture_error_mode: str = "global",
+    enable_annotations: bool = False,
 ) -> Any:
     """Return graphed forms of a function or module, or of a tuple of them in the order they run.
 
@@ -30,7 +36,7 @@ def make_graphed_callables(
             "Please set `cache_enabled=False`."
         )
     if not isinstance(callables, tuple):
-        options = num_warmup_iters, allow_unused_input, pool
+        options = num_warmup_iters, allow_unused_input, pool, capture_error_mode
         return make_graphed_callables((callables,), (sample_args,), *options)[0]
 
     passes = [
@@ -43,11 +49,14 @@ def make_graphed_callables(
     if len({tensor.device for tensor in tensors}) > 1:
         raise ValueError("The arguments and parameters of graphed callables must be on one device")
     with device_of(next(iter(tensors), torch.empty(0))):
-        _capture(passes, num_warmup_iters, pool or graph_pool_handle())
+        capturing = partial(
+            graph, pool=pool or graph_pool_handle(), capture_error_mode=capture_error_mode
+        )
+        _capture(passes, num_warmup_iters, capturing)
     return tuple(each.as_callable() for each in passes)
 
 
-def _capture(passes: list["_Passes"], warmups: int, pool: Pool) -> None:
+def _capture(passes: list["_Passes"], warmups: int, capturing: Capturing) -> None:
     synchronize()
     with streams.stream(streams.Stream()):
         for each in passes:
@@ -57,9 +66,9 @@ def _capture(passes: list["_Passes"], warmups: int, pool: Pool) -> None:
 
     # Graphs can share a pool if they are captured in the order in which they will run.
     for each in passes:
-        each.capture_forward(pool)
+        each.capture_forward(capturing)
     for each in reversed(passes):
-        each.capture_backward(pool)
+        each.capture_backward(capturing)
 
 
 class _Passes:
@@ -99,14 +108,14 @@ class _Passes:
         if any(output.requires_grad for output in outputs):
             self._differentiate(outputs, _zero_gradients(outputs))
 
-    def capture_forward(self, pool: Pool) -> None:
-        with graph(self.forward, pool):
+    def capture_forward(self, capturing: Capturing) -> None:
+        with capturing(self.forward):
             self.outputs, self._layout = tree_flatten(self._function(*self._samples))
 
-    def capture_backward(self, pool: Pool) -> None:
+    def capture_backward(self, capturing: Capturing) -> None:
         self.upstream = _zero_gradients(self.outputs)
         if any(output.requires_grad for output in self.outputs):
-            with graph(self.backward, pool):
+            with capturing(self.backward):
                 self.gradients = self._differentiate(self.outputs, self.upstream)
         # The autograd graph would tie the parameters' accumulation to the capture's stream.
         self.outputs = [output.detach() for output in self.outputs]

@@ -77,7 +77,7 @@ def _pass_host_scalars_by_value(node: fx.Node) -> None:
         node.kwargs = {name: moved(argument, result) for name, argument in node.kwargs.items()}
 
 
-@as_lowering
+@as_lowering(lambda scalar, device: scalar.new_empty((), device=device))
 def _by_value(scalar: ir.TensorBox, device: torch.device) -> Any:
     """The device kernels that use this read the CPU's buffer, and a launch copies a 0-dim one."""
     most_inlined_ops = 3  # A load and a cast, say. More are better done once, on the host.
@@ -116,7 +116,7 @@ def _agree_with_meta_strides(node: fx.Node) -> None:
     is_unbatched_pool = "_pool3d" in name and op in EAGER_OPS and _rank(node.args[0]) == 4
     if is_unbatched_pool or name in ("replication_pad2d_backward", "replication_pad3d_backward"):
 
-        @as_lowering
+        @as_lowering(op)
         def on_contiguous(*args: Any, **kwargs: Any) -> Any:
             dense = ir.ExternKernel.require_contiguous_strides
             args = tuple(dense(x) if isinstance(x, ir.IRNode) else x for x in args)
@@ -142,6 +142,6 @@ def _recover_gelu(node: fx.Node) -> None:
         node.target, node.args = _twice_ndtr, (x,)
 
 
-@as_lowering
+@as_lowering(torch.erf)
 def _twice_ndtr(x: ir.TensorBox) -> Any:
     return lowering.mul(lowering.make_pointwise(ops.ndtr)(x), 2)

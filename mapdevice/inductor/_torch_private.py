@@ -59,10 +59,18 @@ __all__ = [
 ]
 
 
-def as_lowering(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Inductor calls a graph node with this mark on IR nodes, and needs no operator for it."""
-    function._inductor_lowering_function = True  # type: ignore[attr-defined]
-    return function
+def as_lowering(on_examples: Callable[..., Any]) -> Callable[[Any], Any]:
+    """Inductor calls a graph node with these marks on IR nodes, and needs no operator for it.
+
+    When a later pass changes the node's inputs, `on_examples` gives its new example value.
+    """
+
+    def mark(function: Any) -> Any:
+        function._inductor_lowering_function = True
+        function._inductor_lowering_output_metadata_fn = on_examples
+        return function
+
+    return mark
 
 
 @functools.cache

@@ -104,8 +104,9 @@ def _patch_rng_replay() -> None:
     """
 
     def device_of(args: Any, kwargs: Any) -> torch.device:
-        tensors = (argument.device for argument in args if isinstance(argument, torch.Tensor))
-        return torch.device(kwargs.get("device") or next(tensors, "cpu"))
+        places = (it.device if isinstance(it, torch.Tensor) else it for it in args)
+        devices = (it for it in places if isinstance(it, torch.device))
+        return torch.device(kwargs.get("device") or next(devices, "cpu"))
 
     def is_ours(op: Any, *args: Any, **kwargs: Any) -> bool:
         return device_of(args, kwargs).type == "mapdev"

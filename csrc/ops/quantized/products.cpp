@@ -5,8 +5,8 @@
 
 #include "kernels/gemm/gemm.h"
 #include "ops/pointwise/functor.h"
-#include "ops/support/versions.h"
 #include "ops/support/wrapper.h"
+#include "runtime/versions.h"
 
 namespace mapdev::ops {
 

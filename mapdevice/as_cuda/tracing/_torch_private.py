@@ -17,7 +17,7 @@ from torch._dynamo.variables import (
 from torch.utils._pytree import tree_leaves, tree_map
 
 from mapdevice._patching import answer
-from mapdevice._versions import DYNAMO_GETATTR
+from mapdevice._versions import DYNAMO_GETATTR, DYNAMO_STR
 from mapdevice.as_cuda._device_names import mentions
 from mapdevice.as_cuda._disguise import call_as_program, is_program
 from mapdevice.as_cuda._typed_tensors import TensorType
@@ -58,11 +58,15 @@ def _patch_devices() -> None:
         lambda self, tx, name: ConstantVariable.create(wanted_name(tx.f_code)),
     )
 
+    def as_str(self: Any, *_: Any) -> Any:
+        return ConstantVariable.create(call_as_program(str, self.value))
+
+    answer(ConstantVariable, DYNAMO_STR, lambda self, tx: _is_ours(tx, self.value), as_str)
     answer(
         ConstantVariable,
         "call_method",
         lambda self, tx, name, *_: name == "__str__" and _is_ours(tx, self.value),
-        lambda self, *_: ConstantVariable.create(call_as_program(str, self.value)),
+        as_str,
     )
 
     def formats_ours(self: Any, tx: Any, args: Any, kwargs: Any) -> bool:
@@ -98,20 +102,21 @@ def _patch_tensors() -> None:
 
 
 def _patch_isinstance() -> None:
-    def is_of_our_type(tensor: Any, kinds: Any) -> bool:
-        if not (
-            isinstance(tensor := tensor.realize(), TensorVariable) and kinds.is_python_constant()
-        ):
-            return False
-        example = tensor.as_proxy().node.meta["example_value"]
-        ours = [it for it in tree_leaves(kinds.as_python_constant()) if isinstance(it, TensorType)]
-        return isinstance(example, tuple(ours))
+    def asks_for_our_type(self: Any, tx: Any, args: Any, _: Any) -> bool:
+        return (
+            self.fn is isinstance
+            and len(args) == 2
+            and isinstance(args[0].realize(), TensorVariable)
+            and args[1].is_python_constant()
+            and any(isinstance(it, TensorType) for it in tree_leaves(args[1].as_python_constant()))
+        )
 
-    answer(
-        BuiltinVariable,
-        "call_function",
-        lambda self, tx, args, _: (
-            self.fn is isinstance and len(args) == 2 and is_of_our_type(*args)
-        ),
-        lambda *_: ConstantVariable.create(True),
-    )
+    def decide(self: Any, tx: Any, args: Any, _: Any) -> Any:
+        tensor, kinds = args[0].realize(), tree_leaves(args[1].as_python_constant())
+        ours = tuple(it for it in kinds if isinstance(it, TensorType))
+        if isinstance(tensor.as_proxy().node.meta["example_value"], ours):
+            return ConstantVariable.create(True)
+        others = VariableTracker.build(tx, tuple(it for it in kinds if it not in ours))
+        return self.call_function(tx, [tensor, others], {})
+
+    answer(BuiltinVariable, "call_function", asks_for_our_type, decide)

@@ -8,14 +8,29 @@ import pytest
 import torch
 from torch.utils import cpp_extension
 
+HAS_TRITON = importlib.util.find_spec("triton") is not None
 
-@pytest.mark.skipif(importlib.util.find_spec("triton") is not None, reason="Triton is installed")
+
+@pytest.mark.skipif(HAS_TRITON, reason="Triton is installed")
 def test_importing_triton():
     with pytest.raises(ImportError, match="Triton kernels cannot run"):
         import triton.language  # noqa: F401
 
 
-def test_launching_a_triton_kernel(tmp_path, monkeypatch):
+@pytest.mark.skipif(not HAS_TRITON, reason="Triton is not installed")
+def test_launching_a_triton_kernel():
+    import triton
+
+    @triton.jit
+    def kernel(pointer):
+        pass
+
+    with pytest.raises(RuntimeError, match="Triton kernels cannot run"):
+        kernel[(1,)](torch.ones(1).cuda())
+
+
+@pytest.mark.skipif(HAS_TRITON, reason="Triton is installed")
+def test_launching_a_kernel_of_a_stand_in_for_triton(tmp_path, monkeypatch):
     package = tmp_path / "triton" / "runtime"
     package.mkdir(parents=True)
     (package / "jit.py").write_text("class JITFunction:\n    def run(self, *args): pass")

@@ -1,0 +1,19 @@
+// Everything in C++ that differs between the releases of PyTorch that we support.
+#pragma once
+
+#include <ATen/core/IListRef.h>
+#include <torch/headeronly/version.h>
+
+namespace mapdev {
+
+// ScaleList is how _scaled_mm_v2 is given its scales. The macro lists the ops that CUDA's autocast
+// runs in float32, and that PyTorch's own AT_FORALL_FP32 leaves out.
+#if TORCH_VERSION_MINOR < 14
+using ScaleList = at::TensorList;
+#define MAPDEV_FORALL_MORE_FP32(_)
+#else
+using ScaleList = const at::ITensorListRef&;
+#define MAPDEV_FORALL_MORE_FP32(_) _(linalg_matrix_sqrth)
+#endif
+
+}  // namespace mapdev
