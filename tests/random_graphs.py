@@ -141,9 +141,14 @@ class Graph:
                 if not 0 < program(*self._copies(inputs, "meta"))[0].numel() < 1 << 19:
                     return None
                 (value,) = self._call(program, self._copies(inputs, "mapdev"))
+                # The compiler traces the backward pass under autocast, where some ops refuse the
+                # other half type, as they do on CUDA.
+                if self.autocast and value.requires_grad:
+                    self._call(value.backward, [torch.ones_like(value)])
             except (AssertionError, RuntimeError, IndexError, ValueError, ZeroDivisionError):
                 return None
-            if not value.abs().max() < 200:
+            # On any device, one of Inductor's patterns crashes on the softmax of a scalar.
+            if not value.abs().max() < 200 or ("softmax" in step.expression and value.dim() == 0):
                 return None
         return value.dtype
 

@@ -1,6 +1,7 @@
 """Rewrites a graph before it is lowered, where Inductor would be wrong or slow on mapdev."""
 
 import math
+import re
 from typing import Any
 
 import torch
@@ -25,6 +26,7 @@ EAGER_OPS = [
     for pool in ("avg_pool2d", "avg_pool3d", "max_pool2d_with_indices", "max_pool3d_with_indices")
     for direction in ("", "_backward")
 ]
+_SCATTER = re.compile(r"(_unsafe_)?(index_(put|add|copy|reduce)|scatter(_add|_reduce)?)")
 
 
 class GraphPass(CustomGraphModulePass):
@@ -34,6 +36,7 @@ class GraphPass(CustomGraphModulePass):
                 with module.graph.inserting_before(node):
                     _pass_host_scalars_by_value(node)
                     _flatten_arg_reduction(node)
+                    _copy_what_a_scatter_would_overwrite(node)
                     _recover_gelu(node)
                     _agree_with_meta_strides(node)
 
@@ -105,6 +108,33 @@ def _flatten_arg_reduction(node: fx.Node) -> None:
     flat = node.graph.call_function(aten.reshape.default, (source, shape))
     flat.meta["val"] = value.reshape(shape)
     node.replace_input_with(source, flat)
+
+
+def _copy_what_a_scatter_would_overwrite(node: fx.Node) -> None:
+    """Inductor does `x.index_add(0, i, x)` in place, and then reads values that it has changed."""
+    op: Any = node.target
+    if not (_device_of(node.meta.get("val")) and _SCATTER.fullmatch(op.overloadpacket.__name__)):
+        return
+    target: Any = node.args[0]
+
+    def kept(argument: fx.Node) -> fx.Node:
+        value = argument.meta.get("val")
+        if not isinstance(value, torch.Tensor):
+            return argument
+        if value.untyped_storage() is not target.meta["val"].untyped_storage():
+            return argument
+        copy = node.graph.call_function(_stored_copy, (argument,))
+        copy.meta["val"] = value.clone()
+        return copy
+
+    node.args = (target, *fx.map_arg(node.args[1:], kept))
+
+
+@as_lowering(torch.clone)
+def _stored_copy(x: ir.TensorBox) -> Any:
+    copy = lowering.clone(x)
+    copy.realize()
+    return copy
 
 
 def _agree_with_meta_strides(node: fx.Node) -> None:

@@ -35,7 +35,7 @@ def outcome(model, inputs, call=None, autocast=False):
     """The logits, and all gradients as one vector."""
     model.zero_grad()
     with torch.autocast("mapdev", torch.float16, enabled=autocast):
-        output = (call or model)(**inputs)
+        output = (model if call is None else call)(**inputs)
     (output.loss * 64).backward()  # Scaled, so that float16 keeps the small ones.
     gradients = [it.grad.flatten() for it in model.parameters() if it.grad is not None]
     return output.logits.detach().float().cpu(), torch.cat(gradients).float().cpu()

@@ -151,6 +151,16 @@ def test_scatters_that_collide_are_done_in_order(set_threads):
     assert_same(torch.compile(function)(*inputs), (added, put), rtol=0, atol=0)
 
 
+def test_a_scatter_whose_values_are_its_own_target():
+    def function(x, index):
+        a, b, c, d = x.sin(), x.cos(), x.tanh(), x.exp()
+        wide = index[:, None].expand_as(x)
+        added, put = a.index_add(0, index, a), b.index_put((index,), b.t())
+        return added, put, c.scatter(0, wide, c), d.scatter_add(0, wide, d)
+
+    check_compiled(function, sample(33, 33), torch.arange(33).flip(0))
+
+
 def test_dynamic_shapes_need_one_compilation():
     def function(x):
         return x.sum(), x.sum(0), (x * x.shape[0]).amax(1), F.pad(x, (1, 2))
