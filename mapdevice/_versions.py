@@ -7,3 +7,6 @@ _IS_2_13 = torch.__version__ < "2.14.0a0"
 # The methods by which Dynamo's model of a value answers `value.name` and `str(value)`.
 DYNAMO_GETATTR = "var_getattr" if _IS_2_13 else "tp_getattro_impl"
 DYNAMO_STR = "str_impl" if _IS_2_13 else "tp_str_impl"
+
+# Inductor's C++ scheduling could fuse a scatter with the reader of its result.
+FUSION_FORGETS_MUTATIONS = _IS_2_13

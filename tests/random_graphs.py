@@ -141,16 +141,19 @@ class Graph:
                 if not 0 < program(*self._copies(inputs, "meta"))[0].numel() < 1 << 19:
                     return None
                 (value,) = self._call(program, self._copies(inputs, "mapdev"))
-                # The compiler traces the backward pass under autocast, where some ops refuse the
-                # other half type, as they do on CUDA.
-                if self.autocast and value.requires_grad:
-                    self._call(value.backward, [torch.ones_like(value)])
             except (AssertionError, RuntimeError, IndexError, ValueError, ZeroDivisionError):
                 return None
-            # On any device, one of Inductor's patterns crashes on the softmax of a scalar.
-            if not value.abs().max() < 200 or ("softmax" in step.expression and value.dim() == 0):
+            if not value.abs().max() < 200 or self._compiles_nowhere(step, value):
                 return None
         return value.dtype
+
+    def _compiles_nowhere(self, step, value):
+        """A pattern of Inductor's crashes on the softmax of a scalar. And a gather's gradient is
+        traced under autocast, whose rule for it refuses the other half type, as on CUDA."""
+        is_other_half = self.autocast not in (None, value.dtype) and value.dtype.itemsize == 2
+        return ("softmax" in step.expression and value.dim() == 0) or (
+            "gather" in step.expression and value.requires_grad and is_other_half
+        )
 
     def source(self, steps=None, results=None, is_disturbed=False):
         lines = ["def program(x, y, z, index):"]

@@ -111,6 +111,8 @@ std::vector<Transport*>& transports() {
 
 }  // namespace
 
+bool (*is_program_failing)() = [] { return false; };
+
 Transport& Transport::open(c10::intrusive_ptr<c10d::Backend> gloo) {
   const std::lock_guard lock(transports_mutex);
   return *transports().emplace_back(new Transport(std::move(gloo)));

@@ -37,7 +37,7 @@ struct Step {
 // How long a program that is failing waits for what it has queued.
 inline constexpr std::chrono::seconds kGraceOnFailure(2);
 // Whether the calling thread is handling an exception. The bindings set it.
-inline bool (*is_program_failing)() = [] { return false; };
+extern bool (*is_program_failing)();
 
 // Never destroyed, so a queued step cannot dangle. Closing it frees all but the shell.
 class Transport {

@@ -30,6 +30,7 @@ from torch._inductor.virtualized import V, ops
 
 from mapdevice import _C
 from mapdevice._patching import answer, answer_everywhere, answering
+from mapdevice._versions import FUSION_FORGETS_MUTATIONS
 
 __all__ = [
     "DTYPE_TO_CPP",
@@ -94,6 +95,10 @@ def _is_about_ours(subject: Any, *args: Any, **kwargs: Any) -> bool:
     return _is_ours(subject)
 
 
+def _is_our_node(node: Any, *args: Any, **kwargs: Any) -> bool:
+    return _is_ours(node.get_device())
+
+
 def _is_generating_ours() -> bool:
     return _is_ours(getattr(V.graph, "current_device", None))
 
@@ -115,7 +120,18 @@ def apply_patches() -> None:
     # The vector width is that of MAPDEV_ISA.
     answer(cpu_vec_isa, "pick_vec_isa", _is_generating_ours, vector_isa)
     # Reordering loops after fusion crashes on C++ kernels.
-    answer(scheduler.BaseSchedulerNode, "is_cpu", lambda node: _is_ours(node.get_device()), True)
+    answer(scheduler.BaseSchedulerNode, "is_cpu", _is_our_node, True)
+
+    # Reshaping a node's loops for a fusion makes it forget which mutations it must follow.
+    reshape = scheduler.SchedulerNode.recompute_size_and_body
+
+    def reshape_and_remember(node: Any, *args: Any, **kwargs: Any) -> None:
+        reshape(node, *args, **kwargs)
+        node.set_read_writes(node.read_writes.rename(node.mutation_renames))
+
+    if FUSION_FORGETS_MUTATIONS:
+        answer(scheduler.SchedulerNode, reshape.__name__, _is_our_node, reshape_and_remember)
+
     # A GPU would rather compute exp or tanh again than store the result.
     answer(ir, "is_cpu", _is_about_ours, True)
 

@@ -161,6 +161,13 @@ def test_a_scatter_whose_values_are_its_own_target():
     check_compiled(function, sample(33, 33), torch.arange(33).flip(0))
 
 
+def test_a_scatter_ends_before_its_result_is_read():
+    def function(x, index):
+        return x.tril().index_add(0, index % 3, x) + x, x + torch.arange(403, device=x.device) % 5
+
+    check_compiled(function, sample(3, 403).requires_grad_(), torch.tensor([1, 2, 2]))
+
+
 def test_dynamic_shapes_need_one_compilation():
     def function(x):
         return x.sum(), x.sum(0), (x * x.shape[0]).amax(1), F.pad(x, (1, 2))

@@ -65,7 +65,9 @@ def test_transforms_and_unbatched_double_backward_use_the_formula():
 
     def transforms(x):
         with sdpa_kernel([*FUSED, SDPBackend.MATH] if x.is_mapdev else SDPBackend.MATH):
-            unbatched = x[0, 0].clone().requires_grad_()
+            # From 2.14 on, PyTorch gives three dimensions a fourth before it asks any device.
+            unbatched = x[0, 0] if torch.__version__ < "2.14" else x[0, 0, 0]
+            unbatched = unbatched.clone().requires_grad_()
             (slope,) = torch.autograd.grad(loss(unbatched), unbatched, create_graph=True)
             return (
                 torch.func.vmap(torch.func.grad(loss))(x),
