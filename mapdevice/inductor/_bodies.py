@@ -140,6 +140,12 @@ class VectorBody(Body, cpp.CppVecKernel):
         lanes.dtype, lanes.is_vec = index.dtype, True
         return lanes
 
+    def store_reduction(self, name: str, index: Any, value: Any) -> None:
+        """In a scope of its own, since a sum that goes to two outputs declares its cast twice."""
+        self.reduction_suffix.writeline("{")
+        super().store_reduction(name, index, value)
+        self.reduction_suffix.writeline("}")
+
     def _get_vec_load_line(
         self, var: str, index: Any, dtype: torch.dtype, load_mask: Any = None
     ) -> Any:

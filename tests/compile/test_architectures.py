@@ -23,7 +23,14 @@ ARCHITECTURES = {
     "distilbert": (MASKED, TEXT | {"hidden_dim": 48}),
     "t5": (
         SEQUENCES,
-        TEXT | {"d_ff": 48, "d_kv": 16, "num_decoder_layers": 1, "decoder_start_token_id": 0},
+        TEXT
+        | {
+            "d_ff": 48,
+            "d_kv": 16,
+            "num_decoder_layers": 1,
+            "feed_forward_proj": "gated-gelu",
+            "decoder_start_token_id": 0,
+        },
     ),
     "bart": (SEQUENCES, TEXT | TWO_HALVES),
     "vit": (IMAGES, VISION | {"intermediate_size": 48}),
@@ -48,6 +55,8 @@ def test_a_compiled_model_is_as_accurate_as_eager_mode(name, recipe):
     # Rounded, so that all precisions have the same weights. Evaluation turns dropout off.
     model = kind.from_config(transformers.AutoConfig.for_model(name, **settings))
     model = model.bfloat16().float().eval()
+    if kind is CAUSAL:  # GPT-2 would log a warning about it, which cannot be traced.
+        model.loss_type = "ForCausalLM"
     ids = torch.randint(3, 96, (3, 21))
     mask = (torch.arange(21) < torch.tensor([[21], [21], [15]])).long()
     inputs = {"input_ids": ids, "attention_mask": mask, "labels": ids}

@@ -43,6 +43,16 @@ def test_cross_entropy_under_autocast(dtype):
     assert_same(on_device.grad.float(), wide.grad, rtol=0.05, atol=1e-6)
 
 
+def test_two_biases_with_one_gradient():
+    def function(x, first, second):
+        return F.linear(x, x[:32], first) + F.linear(x, x[1:33], second)
+
+    inputs = [sample(*shape).bfloat16().to("mapdev") for shape in ((63, 32), (32,), (32,))]
+    biases, upstream = [it.requires_grad_() for it in inputs[1:]], sample(63, 32).bfloat16()
+    gradients = torch.autograd.grad(torch.compile(function)(*inputs), biases, upstream.to("mapdev"))
+    assert_same(gradients, [upstream.sum(0)] * 2)
+
+
 def test_no_module_of_inductor_keeps_the_original_of_a_patched_function():
     """`from x import f` copies a name, and a patch of only one copy gives two answers."""
     import torch._inductor.compile_fx  # noqa: F401
