@@ -60,6 +60,7 @@ ROUND = {
 }
 # These change an input or an earlier value, and so its views too. They keep it exact.
 IN_PLACE = ["{a}.neg_()", "{a}[..., ::2].zero_()", "{a}.masked_fill_({e}.clone() > 0, 1)"]
+IN_PLACE_ENDS = tuple(it.rpartition("}")[2] for it in IN_PLACE)
 
 
 def put(target, source):
@@ -143,16 +144,19 @@ class Graph:
                 (value,) = self._call(program, self._copies(inputs, "mapdev"))
             except (AssertionError, RuntimeError, IndexError, ValueError, ZeroDivisionError):
                 return None
-            if not value.abs().max() < 200 or self._compiles_nowhere(step, value):
+            # What a write to an expanded tensor does is not defined.
+            is_undefined = step.expression.endswith(IN_PLACE_ENDS) and 0 in value.stride()
+            if is_undefined or not value.abs().max() < 200 or self._compiles_nowhere(step, value):
                 return None
         return value.dtype
 
     def _compiles_nowhere(self, step, value):
-        """A pattern of Inductor's crashes on the softmax of a scalar. And a gather's gradient is
-        traced under autocast, whose rule for it refuses the other half type, as on CUDA."""
+        """A pattern of Inductor's crashes on the softmax of a scalar. And the gradient of
+        indexing is traced under autocast, whose rule refuses the other half type, as on CUDA."""
+        indexes = "gather" in step.expression or "index" in step.expression
         is_other_half = self.autocast not in (None, value.dtype) and value.dtype.itemsize == 2
         return ("softmax" in step.expression and value.dim() == 0) or (
-            "gather" in step.expression and value.requires_grad and is_other_half
+            indexes and value.requires_grad and is_other_half
         )
 
     def source(self, steps=None, results=None, is_disturbed=False):
@@ -222,7 +226,8 @@ def _disturbed(graph, inputs, seed):
 
     def shaken(value, rounding):
         noise = torch.rand(value.shape, generator=generator, dtype=torch.float64) * 2 - 1
-        return value * (1 + rounding * (noise if seed else 0.5))
+        # Formulas such as 1 + tanh(x) cancel in float32, which leaves an absolute error too.
+        return value + (value * rounding + min(rounding, 2**-23)) * (noise if seed else 0.5)
 
     def disturb(value, rounding):
         value = shaken(value, rounding)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import fx
@@ -39,6 +39,7 @@ class GraphPass(CustomGraphModulePass):
                     _copy_what_a_scatter_would_overwrite(node)
                     _recover_gelu(node)
                     _agree_with_meta_strides(node)
+        _keep_returned_views(module.graph)
 
     def uuid(self) -> str:
         """Inductor adds this to the key of each graph in its cache."""
@@ -135,6 +136,44 @@ def _stored_copy(x: ir.TensorBox) -> Any:
     copy = lowering.clone(x)
     copy.realize()
     return copy
+
+
+def _keep_returned_views(graph: fx.Graph) -> None:
+    """A view of a changed input is rebuilt from the strides and offset of what the graph returns.
+
+    Inductor would return a dense copy, unless the view's base is stored before it is viewed.
+    """
+    changed = {
+        copy.args[1] for copy in graph.find_nodes(op="call_function", target=aten.copy_.default)
+    }
+    bases = {_base_of(node) for node in changed if isinstance(node, fx.Node)}
+    for result in graph.output_node().all_input_nodes:
+        view: Any = result
+        if not _is_view(view) or not _device_of(view.meta["val"]) or _base_of(view) not in bases:
+            continue
+        while _is_view(view.args[0]):
+            view = view.args[0]
+        base = view.args[0]
+        with graph.inserting_after(base):
+            stored = graph.call_function(_storing_like(base.meta["val"]), (base,))
+        stored.meta["val"] = base.meta["val"]
+        view.replace_input_with(base, stored)
+
+
+def _is_view(node: Any) -> bool:
+    return is_aten(node.target) and bool(node.target.is_view)
+
+
+def _base_of(node: Any) -> fx.Node:
+    return _base_of(node.args[0]) if _is_view(node) else cast(fx.Node, node)
+
+
+def _storing_like(example: torch.Tensor) -> Any:
+    @as_lowering(lambda x: x)
+    def stored(x: ir.TensorBox) -> Any:
+        return ir.ExternKernel.require_exact_strides(x, example.stride())
+
+    return stored
 
 
 def _agree_with_meta_strides(node: fx.Node) -> None:

@@ -168,6 +168,13 @@ def test_a_scatter_ends_before_its_result_is_read():
     check_compiled(function, sample(3, 403).requires_grad_(), torch.tensor([1, 2, 2]))
 
 
+def test_a_returned_view_of_an_input_that_was_changed():
+    def function(x, y, z):
+        return x.flatten()[::2].zero_(), y.flatten()[3::4].add_(1), z.t()[1:].neg_()
+
+    check_compiled(function, sample(7, 19), sample(7, 19, seed=1), sample(5, 3), dynamic=True)
+
+
 def test_dynamic_shapes_need_one_compilation():
     def function(x):
         return x.sum(), x.sum(0), (x * x.shape[0]).amax(1), F.pad(x, (1, 2))
