@@ -714,6 +714,14 @@ ops:
     tier: kernel
     kernel: AttentionBackward
     dtypes: all  # A generated check would judge the gradient, which may be undefined.
+  - op: _scaled_dot_product_flash_attention_for_cpu
+    tier: kernel
+    kernel: Attention
+    dtypes: floating
+  - op: _scaled_dot_product_flash_attention_for_cpu_backward
+    tier: kernel
+    kernel: AttentionBackward
+    dtypes: all
   - {op: _fused_sdp_choice, tier: runtime}
   - {op: _transform_bias_rescale_qkv, tier: composite, dtypes: floating}
 

@@ -28,6 +28,7 @@ enum class DType : int8_t {
   UInt32 = 28,
   UInt64 = 29,
   Float8_e8m0fnu = 44,
+  ComplexBFloat16 = 46,
 };
 
 // The type in which arithmetic on a stored type is done. There are six, which keeps the build
@@ -46,6 +47,7 @@ constexpr DType compute_type(DType stored) {
     case Int64: return Int64;
     case Double: return Double;
     case ComplexHalf:
+    case ComplexBFloat16:
     case ComplexFloat: return ComplexFloat;
     case ComplexDouble: return ComplexDouble;
     default: return Float;

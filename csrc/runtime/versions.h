@@ -6,14 +6,16 @@
 
 namespace mapdev {
 
-// ScaleList is how _scaled_mm_v2 is given its scales. The macro lists the ops that CUDA's autocast
+// ScaleList is how _scaled_mm_v2 is given its scales. MORE_FP32 lists the ops that CUDA's autocast
 // runs in float32, and that PyTorch's own AT_FORALL_FP32 leaves out.
 #if TORCH_VERSION_MINOR < 14
 using ScaleList = at::TensorList;
 #define MAPDEV_FORALL_MORE_FP32(_)
+#define MAPDEV_COMPLEX32_TYPES at::kComplexHalf
 #else
 using ScaleList = const at::ITensorListRef&;
 #define MAPDEV_FORALL_MORE_FP32(_) _(linalg_matrix_sqrth)
+#define MAPDEV_COMPLEX32_TYPES at::kComplexHalf, at::kBComplex32
 #endif
 
 }  // namespace mapdev

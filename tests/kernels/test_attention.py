@@ -78,6 +78,18 @@ def test_transforms_and_unbatched_double_backward_use_the_formula():
     check_against_cpu(transforms, sample(2, 1, 2, 5, 4, dtype=torch.float64))
 
 
+@pytest.mark.parametrize("is_causal", [False, True])
+def test_the_cpus_own_op(is_causal):
+    def flash(query, key, value, mask):
+        op = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+        return op(query, key, value, 0.0, is_causal, attn_mask=mask, scale=0.3)
+
+    tensors = [
+        sample(2, 3, rows, 8, seed=seed).requires_grad_() for seed, rows in enumerate((5, 7, 7))
+    ]
+    check_against_cpu(flash, *tensors, sample(5, 7))
+
+
 def test_grouped_queries_and_unbatched_inputs():
     check_against_cpu(lambda *qkv: attend(*qkv, enable_gqa=True), *inputs(9, 11, heads=(6, 2)))
     check_against_cpu(lambda q, k, v: attend(q[0], k[0], v[0]), *inputs(9, 11, values=3))

@@ -233,3 +233,10 @@ def test_a_pivot_too_wide_for_an_int_is_still_a_bad_one():
     identity, pivots = torch.eye(2, device="mapdev"), torch.tensor([1, 2 + 2**32], device="mapdev")
     with pytest.raises((IndexError, RuntimeError), match="ivot"):
         linalg.ldl_solve(identity, pivots, identity).cpu()
+
+
+@pytest.mark.skipif(torch.__version__ < "2.14", reason="torch 2.14 adds them")
+def test_the_polar_decomposition_and_the_square_root():
+    x = sample(2, 5, 4, dtype=torch.float64)
+    check_against_cpu(linalg.polar, x)
+    check_against_cpu(linalg.matrix_sqrth, (x.mT @ x).requires_grad_())

@@ -135,3 +135,13 @@ def test_gcd_and_lcm(dtype):
 def test_gcd_of_the_lowest_integer(dtype):
     lowest = torch.tensor(torch.iinfo(dtype).min, dtype=dtype, device="mapdev")
     assert [lowest.gcd(lowest * 0 + other).item() for other in (-1, 6)] == [1, 2]
+
+
+@pytest.mark.skipif(not hasattr(torch, "bcomplex32"), reason="torch 2.14 adds it")
+def test_complex_bfloat16_is_cast_filled_and_read():
+    def casts(x):
+        narrow = x.to(torch.bcomplex32)
+        filled = torch.empty_like(narrow).fill_(1.5 - 2j)
+        return narrow.t().to(torch.complex128), filled.to(x.dtype), narrow[1, 2].item()
+
+    check_against_cpu(casts, sample(5, 7, dtype=torch.complex64))

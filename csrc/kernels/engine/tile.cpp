@@ -22,6 +22,11 @@ void dispatch_stored(DType dtype, Body&& body) {
     case DType::Float: return body.template operator()<float>();
     case DType::Double: return body.template operator()<double>();
     case DType::ComplexHalf: return body.template operator()<c10::complex<Half>>();
+    case DType::ComplexBFloat16:
+      if constexpr (kExists<DType::ComplexBFloat16>) {
+        return body.template operator()<c10::complex<BFloat16>>();
+      }
+      break;
     case DType::ComplexFloat: return body.template operator()<ComplexFloat>();
     case DType::ComplexDouble: return body.template operator()<ComplexDouble>();
     case DType::Float8_e5m2: return body.template operator()<c10::Float8_e5m2>();

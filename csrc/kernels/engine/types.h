@@ -22,6 +22,10 @@ using c10::Half;
 using ComplexFloat = c10::complex<float>;
 using ComplexDouble = c10::complex<double>;
 
+// Whether the installed PyTorch has such a dtype.
+template <DType dtype>
+inline constexpr bool kExists = int(dtype) < int(c10::ScalarType::Undefined);
+
 template <class T>
 concept Complex = c10::is_complex<T>::value;
 

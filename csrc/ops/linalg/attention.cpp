@@ -176,6 +176,29 @@ _scaled_dot_product_fused_attention_overrideable_backward(
   return {grad_query, grad_key, grad_value, Tensor()};
 }
 
+// The CPU's own op, which a program that was exported there calls.
+std::tuple<Tensor, Tensor> _scaled_dot_product_flash_attention_for_cpu(
+    const Tensor& query, const Tensor& key, const Tensor& value, double dropout, bool causal,
+    const std::optional<Tensor>& mask, std::optional<double> scale) {
+  TORCH_CHECK(query.dim() == 4 && query.size(-1) == value.size(-1) && dropout == 0,
+              "The CPU's flash attention takes four dimensions, one head size and no dropout");
+  const auto results = ops::_scaled_dot_product_fused_attention_overrideable(
+      query, key, value, mask, dropout, causal, /*return_debug_mask=*/false, scale);
+  // Its meta function declares this order.
+  return {std::get<0>(results), std::get<1>(results).transpose(1, 2).contiguous().transpose(1, 2)};
+}
+
+std::tuple<Tensor, Tensor, Tensor> _scaled_dot_product_flash_attention_for_cpu_backward(
+    const Tensor& grad_out, const Tensor& query, const Tensor& key, const Tensor& value,
+    const Tensor& out, const Tensor& logsumexp, double dropout, bool causal,
+    const std::optional<Tensor>& mask, std::optional<double> scale) {
+  const auto [grad_query, grad_key, grad_value, grad_mask] =
+      ops::_scaled_dot_product_fused_attention_overrideable_backward(
+          grad_out, query, key, value, mask.value_or(Tensor()), {true, true, true, false}, out,
+          logsumexp, {}, {}, 0, 0, dropout, causal, {}, {}, scale);
+  return {grad_query, grad_key, grad_value};
+}
+
 // Splits a packed projection (B, T, 3 * width) into heads (B, heads, T, width / heads).
 std::tuple<Tensor, Tensor, Tensor> _transform_bias_rescale_qkv(const Tensor& qkv,
                                                                const Tensor& bias, int64_t heads) {

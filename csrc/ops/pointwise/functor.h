@@ -12,7 +12,7 @@ inline at::Scalar scalar_as(ScalarType dtype, const at::Scalar& value) {
   return AT_DISPATCH_V2(dtype, "scalar_as",
                         AT_WRAP([&] { return at::Scalar(value.to<scalar_t>()); }),
                         AT_EXPAND(AT_ALL_TYPES_AND_COMPLEX), AT_EXPAND(AT_BAREBONES_UNSIGNED_TYPES),
-                        at::kBool, at::kHalf, at::kBFloat16, at::kComplexHalf);
+                        at::kBool, at::kHalf, at::kBFloat16, AT_EXPAND(MAPDEV_COMPLEX32_TYPES));
 }
 
 inline at::Scalar largest_finite(ScalarType dtype) {

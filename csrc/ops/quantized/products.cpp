@@ -6,7 +6,6 @@
 #include "kernels/gemm/gemm.h"
 #include "ops/pointwise/functor.h"
 #include "ops/support/wrapper.h"
-#include "runtime/versions.h"
 
 namespace mapdev::ops {
 

@@ -25,7 +25,8 @@ Tensor host_scalar(const at::Scalar& value, ScalarType dtype) {
   AT_DISPATCH_V2(dtype, "host_scalar",
                  AT_WRAP([&] { *tensor.mutable_data_ptr<scalar_t>() = value.to<scalar_t>(); }),
                  AT_EXPAND(AT_ALL_TYPES_AND_COMPLEX), AT_EXPAND(AT_BAREBONES_UNSIGNED_TYPES),
-                 AT_EXPAND(AT_FLOAT8_TYPES), at::kBool, at::kHalf, at::kBFloat16, at::kComplexHalf);
+                 AT_EXPAND(AT_FLOAT8_TYPES), at::kBool, at::kHalf, at::kBFloat16,
+                 AT_EXPAND(MAPDEV_COMPLEX32_TYPES));
   return tensor;
 }
 

@@ -10,6 +10,7 @@
 
 #include "abi/dtype.h"
 #include "runtime/launch.h"
+#include "runtime/versions.h"
 
 namespace mapdev::ops {
 

@@ -46,7 +46,7 @@ inline constexpr uint64_t kUnsigned = dtype_set(at::kUInt16, at::kUInt32, at::kU
 inline constexpr uint64_t kFloat8 =
     dtype_set(at::kFloat8_e5m2, at::kFloat8_e4m3fn, at::kFloat8_e5m2fnuz, at::kFloat8_e4m3fnuz,
               at::kFloat8_e8m0fnu);
-inline constexpr uint64_t kComplex32 = dtype_set(at::kComplexHalf);
+inline constexpr uint64_t kComplex32 = dtype_set(MAPDEV_COMPLEX32_TYPES);
 
 inline void check_dtype(const char* op, ScalarType dtype, uint64_t supported) {
   TORCH_CHECK_NOT_IMPLEMENTED(supported & dtype_set(dtype), '"', op, "\" not implemented for '",

@@ -126,9 +126,17 @@ at::Scalar _local_scalar_dense(const Tensor& self) {
   runtime::wait_to_read(element);
   if (self.scalar_type() == at::kBool) return *element.data<uint8_t>() != 0;
   at::Scalar value;
-  AT_DISPATCH_V2(self.scalar_type(), "item", AT_WRAP([&] { value = *element.data<scalar_t>(); }),
+  const auto read = [&]<class T>(T number) {
+    if constexpr (c10::is_complex<T>::value) {
+      value = c10::complex<double>(number.real(), number.imag());
+    } else {
+      value = number;
+    }
+  };
+  AT_DISPATCH_V2(self.scalar_type(), "item", AT_WRAP([&] { read(*element.data<scalar_t>()); }),
                  AT_EXPAND(AT_ALL_TYPES_AND_COMPLEX), AT_EXPAND(AT_BAREBONES_UNSIGNED_TYPES),
-                 AT_EXPAND(AT_FLOAT8_TYPES), at::kHalf, at::kBFloat16, at::kComplexHalf);
+                 AT_EXPAND(AT_FLOAT8_TYPES), at::kHalf, at::kBFloat16,
+                 AT_EXPAND(MAPDEV_COMPLEX32_TYPES));
   return value;
 }
 
