@@ -51,8 +51,9 @@ def readme_sections() -> dict[str, str]:
 
     strict, kinder = map(float, re.findall(r"\(([\d.]+)%\)", page.read(CONFORMANCE, "score")))
     score = (
-        f"mapdev passes every check on {strict:.1f}% of OpInfo's dense op and dtype pairs, with the\n"
-        f"fallback forbidden. On {kinder:.1f}% of those that the CPU runs, it passes all that the CPU does."
+        f"With the fallback forbidden, mapdev passes every check on {strict:.1f}% of OpInfo's "
+        f"dense op and dtype\npairs. On {kinder:.1f}% of those that the CPU can run, it passes "
+        "every check that the CPU passes."
     )
     return {"speed": "\n".join(speed), "score": score}
 

@@ -40,6 +40,8 @@ _KERNELS = (
 # GCC takes each file of a bundle for a header and warns of its anonymous namespace, and it sees
 # uninitialised values in its own AVX-512 intrinsics.
 _GCC = "-Wno-subobject-linkage -Wno-maybe-uninitialized -Wno-uninitialized"
+# Clang would warn that the one C function of a kernel library returns a C++ type.
+_CLANG = "-Wno-return-type-c-linkage"
 # What Clang does at -O2 unasked.
 _GCC_KERNELS = "-fvect-cost-model=dynamic -funswitch-loops"
 
@@ -57,7 +59,7 @@ def render_ninja_file(
         return [folder / "generated" / name for name in generated if name.startswith(prefix)]
 
     include, lib = _quote(toolchain.torch / "include"), _quote(toolchain.torch / "lib")
-    common = f"{_COMMON} {'' if toolchain.is_clang else _GCC} -isystem {include}"
+    common = f"{_COMMON} {_CLANG if toolchain.is_clang else _GCC} -isystem {include}"
     common += f" {_escape(os.environ.get('CXXFLAGS', ''))}"
     host = f"{common} {_HOST}"
     # These resolve to the libraries that `import torch` has already loaded.

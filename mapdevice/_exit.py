@@ -33,4 +33,4 @@ def _patch_exit_of_child() -> None:
         finally:
             original(status)
 
-    os._exit = exit_now  # type: ignore[assignment]
+    os._exit = exit_now

@@ -17,8 +17,8 @@ FLOATS = ["float32", "float32", "bfloat16", "bfloat16", "float16", "float16", "f
 SIZES = [(64, 128), (32, 32), (16, 512), (3, 5), (7, 19), (33, 33), (50, 77), (129, 67), (2, 1000)]
 SIZES += [(1, 40), (23, 1), (300, 401), (3, 40_003), (5000, 17)]
 
-# In these, {a} and {b} are any earlier values. {e} and {f} are exact ones, which are the same in all
-# precisions and so may be compared. {t} is a dtype, {d} a dimension, and `index` has whole numbers.
+# In these, {a} and {b} are any earlier values. {e} and {f} are exact ones, which are the same in
+# all precisions and so may be compared. {t} and {u} are dtypes, and {d} is a dimension.
 KEEP_EXACTNESS = {
     "cast": ["{a}.to({t})", "{a}.to({t}).to({u})", "{a}.to(float32)", "{a}.type_as({b})"],
     "view": [

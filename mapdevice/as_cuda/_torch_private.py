@@ -44,7 +44,7 @@ def watch_python_kernels(see: Callable[[str, Callable[[str], None]], None]) -> N
     `see` gets the dispatch key, and a function that adds the kernel for another key. That
     one goes with the library, and yields to a kernel that Python registers for the other key.
     """
-    original = torch.library.Library.impl
+    original: Any = torch.library.Library.impl
 
     @functools.wraps(original)
     def impl(self: Any, op_name: Any, fn: Any, dispatch_key: str = "", **options: Any) -> None:
@@ -61,7 +61,7 @@ def watch_python_kernels(see: Callable[[str, Callable[[str], None]], None]) -> N
 
         see(dispatch_key or self.dispatch_key, add_for)
 
-    torch.library.Library.impl = impl  # type: ignore[assignment, method-assign]
+    torch.library.Library.impl = impl  # type: ignore[method-assign]
 
 
 def watch_scripted_functions(see: Callable[[ast.AST, str], None]) -> None:

@@ -13,7 +13,7 @@ class InputWatch(TorchDispatchMode):
     """Sees the ops of a capture, while it is entered."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._inputs: dict[int, tuple[weakref.ref[torch.UntypedStorage], str]] = {}
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -91,7 +91,7 @@ class Event(torch.Event, metaclass=_EventType):
         return cast(Event, event)
 
     @classmethod
-    def from_ipc_handle(cls, device: Device, handle: bytes) -> "Event":  # type: ignore[override]
+    def from_ipc_handle(cls, device: Device, handle: bytes) -> "Event":
         """Return the event whose `ipc_handle()` another process has sent."""
         event = Event(interprocess=True)
         torch.Event.record(event, default_stream(device))

@@ -1,4 +1,4 @@
-"""Tiny transformers models, compiled, against eager mode in half precision, forward and backward."""
+"""Tiny transformers models in half precision, compiled and eager, forward and backward."""
 
 import pytest
 import torch

@@ -159,9 +159,9 @@ def test_a_rank_that_fails_ends_a_spawned_job(ending, sign, tmp_path):
     (tmp_path / "job.py").write_text(f"""
 import sys, time, torch, torch.distributed as dist, mapdevice
 def work(rank):
-    dist.init_process_group("mapccl", init_method="file://{tmp_path}/store", rank=rank, world_size=2)
+    dist.init_process_group("mapccl", "file://{tmp_path}/store", rank=rank, world_size=2)
     if rank == 1:
-        time.sleep(600)
+        time.sleep(150)
     dist.all_reduce(torch.ones(4, device="mapdev"))
     {ending}
 if __name__ == "__main__":

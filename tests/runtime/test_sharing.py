@@ -33,7 +33,7 @@ while True:
 
 
 class Other:
-    """A process that runs statements on the values that it is sent, and returns the last's value."""
+    """A process that runs statements on the values that it is sent, and answers the last."""
 
     def __init__(self):
         self.requests, self.answers = CONTEXT.Queue(), CONTEXT.Queue()
