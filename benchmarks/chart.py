@@ -27,8 +27,7 @@ def _upright(x: float, top: float, bottom: float, colour: str, width: int = 1) -
 
 
 def _suite(suite: Suite, rows: list[Row], y: int) -> list[str]:
-    first, *others = (side.name for side in suite.peers)
-    peers = f"{first}, or a faster one" if others else first
+    peers = " or ".join(side.name for side in suite.peers)
     shapes = [
         _text(_LEFT - 14, y - 2, suite.title, "end"),
         f'<g fill="#666" font-size="11">{_text(_LEFT - 14, y + 12, f"peer: {peers}", "end")}</g>',

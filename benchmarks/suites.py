@@ -13,7 +13,6 @@ CPU_KEEPING = Side("CPU, memory kept", keeps_memory=True)
 OPENBLAS = Side("OpenBLAS", uses_numpy=True)
 MAPDEV_COMPILED = Side("mapdev, compiled", "mapdev", compiles=True)
 CPU_COMPILED = Side("CPU, compiled", compiles=True)
-CPU_COMPILED_KEEPING = Side("CPU, compiled, memory kept", compiles=True, keeps_memory=True)
 MAPCCL = Side("mapdev, mapccl", "mapdev", ranks=2)
 GLOO = Side("CPU, Gloo", ranks=2)
 
@@ -26,12 +25,16 @@ class Suite:
     ours: Side
     # A ratio is the time of the fastest of these over ours.
     peers: tuple[Side, ...]
-    # Timed and shown too.
+    # Timed and shown too. A summary counts the CPU with its memory kept as a peer.
     others: tuple[Side, ...] = ()
 
     @property
     def sides(self) -> tuple[Side, ...]:
         return (self.ours, *self.peers, *self.others)
+
+    @property
+    def strict_peers(self) -> tuple[Side, ...]:
+        return (*self.peers, *(side for side in self.others if side.keeps_memory))
 
 
 def _large(sizes: Sizes) -> list[Workload]:
@@ -48,7 +51,7 @@ SUITES = [
         "Products in float32 and float64",
         products.full_precision,
         MAPDEV,
-        (CPU, CPU_KEEPING, OPENBLAS),
+        (CPU, OPENBLAS),
     ),
     Suite("bfloat16", "Products in bfloat16", products.bfloat16, MAPDEV, (CPU,)),
     Suite(
@@ -58,15 +61,15 @@ SUITES = [
         MAPDEV,
         (Side("our float32", "mapdev"),),
     ),
-    Suite("kernels", "Common kernels", kernels.common, MAPDEV, (CPU, CPU_KEEPING)),
+    Suite("kernels", "Common kernels", kernels.common, MAPDEV, (CPU,), (CPU_KEEPING,)),
     Suite("tiny", "Ops on a few elements", kernels.tiny, MAPDEV, (CPU,)),
-    Suite("eager", "Models, eager", models.whole, MAPDEV, (CPU, CPU_KEEPING)),
+    Suite("eager", "Models, eager", models.whole, MAPDEV, (CPU,), (CPU_KEEPING,)),
     Suite(
         "compiled",
         "Models, compiled",
         models.whole,
         MAPDEV_COMPILED,
-        (CPU_COMPILED, CPU_COMPILED_KEEPING),
+        (CPU_COMPILED,),
         (MAPDEV,),
     ),
     Suite("fusion", "Fusion", models.chain, MAPDEV_COMPILED, (MAPDEV,)),

@@ -52,7 +52,8 @@ def suite_line(row: Row, machine: Machine) -> str:
 def summary(results: dict[Suite, list[Row]]) -> str:
     lines = [_header("Work", "Peer, or the fastest of", "Rows", "Geometric mean", "Worst")]
     for suite, rows in results.items():
-        ratios, peers = [row.ratio for row in rows], "; ".join(side.name for side in suite.peers)
+        ratios = [row.strict_ratio for row in rows]
+        peers = "; ".join(side.name for side in suite.strict_peers)
         figures = (f"{it:.2f}" for it in (statistics.geometric_mean(ratios), min(ratios)))
         lines.append(_line([suite.title, peers, str(len(rows)), *figures]))
     return "\n".join(lines)

@@ -40,6 +40,10 @@ class Row:
         return self.ratio_to(self.peer)
 
     @property
+    def strict_ratio(self) -> float:
+        return min(map(self.ratio_to, self.suite.strict_peers))
+
+    @property
     def quartiles(self) -> tuple[float, float]:
         ratios = self.ratios(self.peer)
         return ratios[len(ratios) // 4], ratios[-1 - len(ratios) // 4]

@@ -45,6 +45,7 @@ def build(package: Path) -> list[Path]:
     }
     # torch.compile and outside extensions build their kernels against these.
     headers = _with_includes("fused/prelude.h") | _with_includes("mapdev/extension.h")
+    headers.add("fused/no_openmp/omp.h")
     files |= {package / "lib" / "include" / name: ROOT / "csrc" / name for name in headers}
     _install(files, package)
     return list(files)

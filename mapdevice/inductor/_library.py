@@ -138,6 +138,7 @@ def _flags() -> list[str]:
         *_build_record()["isa_flags"][_C.selected_isa()].split(),
         *(f"-D{macro}" for macro in vector_isa().build_macro() if macro),
         f"-I{_LIB / 'include'}",
+        f"-idirafter{_LIB / 'include/fused/no_openmp'}",
         f"-I{Path(torch.__file__).with_name('include')}",
     ]
 

@@ -60,12 +60,12 @@ def test_a_ratio_is_to_the_faster_peer():
         Row(
             gemm,
             work,
-            {MAPDEV: [2, 2, 4], CPU: [9, 9, 9], CPU_KEEPING: [9, 9, 9], OPENBLAS: [8, 6, 20]},
+            {MAPDEV: [2, 2, 4], CPU: [9, 9, 9], OPENBLAS: [8, 6, 20]},
         ),
         Row(
             gemm,
             work,
-            {MAPDEV: [4, 4, 4], CPU: [3, 3, 3], CPU_KEEPING: [1, 1, 1], OPENBLAS: [2, 2, 2]},
+            {MAPDEV: [4, 4, 4], CPU: [1, 1, 1], OPENBLAS: [2, 2, 2]},
         ),
     ]
     assert [row.ratio for row in rows] == [4, 0.25]
@@ -102,3 +102,10 @@ def test_the_score_leads_with_all_pairs(tmp_path):
     first, second = figures.score_table(tmp_path / "report.json").splitlines()[2:]
     assert "| 2,000 | 1,500 (75.00%)" in first
     assert "| 1,600 | 1,592 (99.50%)" in second
+
+
+def test_a_summary_counts_the_cpu_with_its_memory_kept():
+    (suite,) = (it for it in SUITES if it.key == "kernels")
+    turns = [{MAPDEV: [1], CPU: [8], CPU_KEEPING: [2]}, {MAPDEV: [1], CPU: [8], CPU_KEEPING: [9]}]
+    rows = [Row(suite, Workload("work", print), it) for it in turns]
+    assert tables.summary({suite: rows}).endswith("| CPU; CPU, memory kept | 2 | 4.00 | 2.00 |")

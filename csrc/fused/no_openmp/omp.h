@@ -1,0 +1,1 @@
+// Inductor's header includes <omp.h>, which Clang comes without. Our kernels use nothing of it.
