@@ -71,12 +71,12 @@ def _choose_isas() -> dict[str, str]:
     wanted = os.environ.get("MAPDEV_BUILD_ISAS", "").lower().replace(",", " ").split()
     if wanted == ["all"]:
         wanted = list(known)
-    elif not wanted:
-        features = set(Path("/proc/cpuinfo").read_text().split())
-        wanted = [next(isa for isa, (_, needs) in known.items() if needs <= features), "generic"]
+    features = set(Path("/proc/cpuinfo").read_text().split())
+    best = next(isa for isa, (_, needs) in known.items() if needs <= features)
+    wanted = [best if isa == "best" else isa for isa in wanted or ["best", "generic"]]
     for isa in wanted:
         if isa not in known:
             raise BuildError(
-                f"MAPDEV_BUILD_ISAS names {isa!r}: use 'all', or any of {', '.join(known)}."
+                f"MAPDEV_BUILD_ISAS names {isa!r}: use 'all', or any of best, {', '.join(known)}."
             )
     return {isa: f"{known[isa][0]} -DMAPDEV_{isa.upper()}".strip() for isa in wanted}

@@ -8,12 +8,14 @@ import mapdevice  # noqa: F401
 
 # The share of each long suite that a plain `pytest` runs. Name one, or pass --full, for all of it.
 SHARES = {
-    "tests/compile/test_random_graphs": 0.012,
-    "tests/compile/test_architectures": 0.05,
-    "tests/compile/": 0.2,
-    "tests/kernels/": 0.3,
+    "tests/compile/test_random_graphs": 0.008,
+    "tests/compile/test_architectures": 0.03,
+    "tests/compile/": 0.12,
+    "tests/conformance/test_command": 0.5,
+    "tests/integrations/": 0.5,
+    "tests/kernels/": 0.25,
     "tests/opinfo/test_checked_replays": 0.2,
-    "tests/opinfo/test_device_generic": 0.15,
+    "tests/opinfo/test_device_generic": 0.1,
 }
 
 

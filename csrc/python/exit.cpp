@@ -44,7 +44,6 @@ int finish_work(int status) {
   // A program that has failed may have queued a collective that its peers will never join.
   driver::poll_until(is_over, status == 0 ? driver::Clock::time_point::max()
                                           : driver::Clock::now() + distributed::kGraceOnFailure);
-  distributed::Transport::close_all();
   const std::string faults = unreported_faults(frontier);
   std::fputs(faults.c_str(), stderr);
   return status == 0 && !faults.empty() ? EXIT_FAILURE : status;
@@ -53,7 +52,10 @@ int finish_work(int status) {
 void finish_work_at_exit() {
   // It is added this late so that it runs first, while all libraries are still whole.
   driver::os::at_exit([](int status) {
-    if (const int final = finish_work(status); final != status) {
+    const int final = finish_work(status);
+    // A store that is a file removes it then.
+    if (!driver::in_bad_fork()) distributed::Transport::close_all();
+    if (final != status) {
       std::fflush(nullptr);
       std::_Exit(final);
     }

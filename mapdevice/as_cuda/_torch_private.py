@@ -41,8 +41,8 @@ def replace_cuda_toolkit(replacement: Callable[..., Any]) -> None:
 def watch_python_kernels(see: Callable[[str, Callable[[str], None]], None]) -> None:
     """Every way of registering a Python kernel ends in Library.impl.
 
-    `see` gets the dispatch key, and a function that adds the kernel for another key. That
-    one goes with the library, and yields to a kernel that Python registers for the other key.
+    `see` gets the dispatch key, and a function that adds the kernel for another key. The added
+    one goes with the library, and yields to a kernel that Python registers for that key.
     """
     original: Any = torch.library.Library.impl
 

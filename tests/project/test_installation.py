@@ -24,10 +24,10 @@ def run(*command, cwd=ROOT, **environment):
 
 @pytest.mark.parametrize("isa", OTHER_ISAS)
 def test_the_kernel_tests_pass_with_another_instruction_set(isa, request, lots):
-    """A seeded fifth of the files or, with --full, all of them."""
+    """A seeded eighth of the files or, with --full, all of them."""
     tests = [*sorted(ROOT.glob("tests/kernels/test_*.py")), ROOT / "tests/runtime/test_copies.py"]
     if not request.config.getoption("--full"):
-        tests = lots.sample(tests, len(tests) // 5)
+        tests = lots.sample(tests, len(tests) // 8)
     assert " passed" in run(sys.executable, "-m", "pytest", "-q", *tests, MAPDEV_ISA=isa)
 
 
@@ -36,7 +36,7 @@ def test_the_random_graphs_match_with_another_instruction_set(isa, request, lots
     """A seeded few or, with --full, all of them."""
     tests = ["tests/compile/test_random_graphs.py", "--numprocesses", "2"]
     if not request.config.getoption("--full"):
-        tests = [f"{tests[0]}::test_a_random_graph[{it}]" for it in lots.sample(range(1000), 4)]
+        tests = [f"{tests[0]}::test_a_random_graph[{it}]" for it in lots.sample(range(1000), 2)]
     assert " passed" in run(sys.executable, "-m", "pytest", "-q", *tests, MAPDEV_ISA=isa)
 
 

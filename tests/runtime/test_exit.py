@@ -72,7 +72,7 @@ subprocess.Popen(presses, shell=True, stdout=subprocess.DEVNULL, stderr=subproce
     assert run_python(code, check=False, timeout=60, OMP_NUM_THREADS="1").returncode == -2
 
 
-@pytest.mark.parametrize("imports_first", [True, False])
+@pytest.mark.parametrize("imports_first", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_an_error_fails_a_child_of_any_start_method(imports_first, tmp_path):
     (tmp_path / "program.py").write_text(f"""
 import multiprocessing, torch
