@@ -88,6 +88,7 @@ def test_the_cpus_own_op(is_causal):
         sample(2, 3, rows, 8, seed=seed).requires_grad_() for seed, rows in enumerate((5, 7, 7))
     ]
     check_against_cpu(flash, *tensors, sample(5, 7))
+    check_against_cpu(flash, *(it.detach()[:0] for it in tensors), sample(5, 7))
 
 
 def test_grouped_queries_and_unbatched_inputs():

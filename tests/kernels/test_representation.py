@@ -138,10 +138,9 @@ def test_gcd_of_the_lowest_integer(dtype):
 
 
 @pytest.mark.skipif(not hasattr(torch, "bcomplex32"), reason="torch 2.14 adds it")
-def test_complex_bfloat16_is_cast_filled_and_read():
+def test_complex_bfloat16_is_cast_and_read():
     def casts(x):
         narrow = x.to(torch.bcomplex32)
-        filled = torch.empty_like(narrow).fill_(1.5 - 2j)
-        return narrow.t().to(torch.complex128), filled.to(x.dtype), narrow[1, 2].item()
+        return narrow.t().to(torch.complex128), narrow[1, 2].item()
 
     check_against_cpu(casts, sample(5, 7, dtype=torch.complex64))

@@ -182,6 +182,10 @@ std::tuple<Tensor, Tensor> _scaled_dot_product_flash_attention_for_cpu(
     const std::optional<Tensor>& mask, std::optional<double> scale) {
   TORCH_CHECK(query.dim() == 4 && query.size(-1) == value.size(-1) && dropout == 0,
               "The CPU's flash attention takes four dimensions, one head size and no dropout");
+  if (query.numel() == 0) {
+    const ScalarType wide = at::toOpMathType(query.scalar_type());
+    return {at::empty_like(query), allocate(query.sizes().slice(0, 3), wide).zero_()};
+  }
   const auto results = ops::_scaled_dot_product_fused_attention_overrideable(
       query, key, value, mask, dropout, causal, /*return_debug_mask=*/false, scale);
   // Its meta function declares this order.
@@ -192,6 +196,9 @@ std::tuple<Tensor, Tensor, Tensor> _scaled_dot_product_flash_attention_for_cpu_b
     const Tensor& grad_out, const Tensor& query, const Tensor& key, const Tensor& value,
     const Tensor& out, const Tensor& logsumexp, double dropout, bool causal,
     const std::optional<Tensor>& mask, std::optional<double> scale) {
+  if (query.numel() == 0) {
+    return {at::empty_like(query), at::empty_like(key).zero_(), at::empty_like(value).zero_()};
+  }
   const auto [grad_query, grad_key, grad_value, grad_mask] =
       ops::_scaled_dot_product_fused_attention_overrideable_backward(
           grad_out, query, key, value, mask.value_or(Tensor()), {true, true, true, false}, out,

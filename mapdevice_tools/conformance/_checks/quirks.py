@@ -83,7 +83,8 @@ def cancels_infinities(op: OpInfo) -> bool:
 
 
 def _is_causal(op: OpInfo, kwargs: dict[str, Any]) -> bool:
-    return op.name.endswith("scaled_dot_product_attention") and bool(kwargs.get("is_causal"))
+    is_attention = op.name.endswith(("scaled_dot_product_attention", "flash_attention_for_cpu"))
+    return is_attention and bool(kwargs.get("is_causal"))
 
 
 def masks_with_zeros(op: OpInfo, kwargs: dict[str, Any]) -> bool:
