@@ -645,7 +645,7 @@ ops:
     tier: kernel
     kernel: AttentionBackward
     dtypes: all
-  - {op: _fused_sdp_choice, tier: runtime}
+  - {op: _fused_sdp_choice, layouts: [dense, nested], tier: runtime}
   - {op: _transform_bias_rescale_qkv, tier: composite, dtypes: floating}
 
   # CUDA's own attention ops. Their front ends name the dtypes that they take.
@@ -1023,7 +1023,9 @@ ops:
   # ==== sparse ====
 
   # Sparse tensors: their parts, shapes and views
-  - op: [empty.memory_format, empty_like, resize_as_sparse_, zero_, values]
+  - {op: empty.memory_format, layouts: sparse_coo, tier: runtime, reuse: true}
+  - {op: empty.memory_format, layouts: sparse_compressed, tier: composite}
+  - op: [empty_like, resize_as_sparse_, zero_, values]
     layouts: [sparse_coo, sparse_compressed]
     tier: runtime
     reuse: true
@@ -1047,6 +1049,7 @@ ops:
     tier: composite
     reuse: true
   - {op: narrow_copy, layouts: sparse_coo, tier: composite, reuse: true, waits: true}
+  - {op: index_select, layouts: sparse_coo, tier: composite, waits: true}
   - op: [select.int, select_copy.int]
     layouts: sparse_compressed
     tier: composite
@@ -1114,15 +1117,40 @@ ops:
     tier: composite
     waits: true
   - {op: sparse_mask, layouts: sparse_compressed, tier: composite, reuse: true, waits: true}
-  - {op: _sparse_csr_sum.dim_dtype, layouts: sparse_compressed, tier: composite, waits: true}
+  - op: [_sparse_csr_sum.dim_dtype, _sparse_csr_prod.dim_dtype]
+    layouts: sparse_compressed
+    tier: composite
+    waits: true
+  - op: [_sparse_softmax, _sparse_log_softmax, _sparse_softmax_backward_data,
+         _sparse_log_softmax_backward_data]
+    layouts: sparse_coo
+    tier: composite
+    dtypes: floating
+    waits: true
 
-  # Sparse tensors: matrix products. Only a product of two sparse matrices waits.
+  # Sparse tensors: matrix products. Only those with a sparse result wait.
   - op: [mm, addmm]
     layouts: [sparse_coo, sparse_compressed]
     tier: kernel
     kernel: [GroupByRow, SparseProduct]
     dtypes: numeric
   - {op: bmm, layouts: sparse_coo, tier: kernel, kernel: SparseProduct, dtypes: numeric}
+  - op: [bmm, baddbmm]
+    layouts: sparse_compressed
+    tier: kernel
+    kernel: SparseProduct
+    dtypes: numeric
+  - op: hspmm
+    layouts: sparse_coo
+    tier: kernel
+    kernel: SparseProduct
+    dtypes: numeric
+    waits: true
+  - op: triangular_solve.X
+    layouts: sparse_compressed
+    tier: kernel
+    kernel: SparseSolve
+    dtypes: [floating, complex]
   - op: addmv.out
     layouts: sparse_compressed
     tier: kernel
@@ -1182,7 +1210,7 @@ ops:
   - op: [copy_, _to_copy, clone, cat, fill_.Scalar, fill_.Tensor, zero_, ones_like, normal_,
          abs, cos, neg, sgn, sin, sqrt, tanh, relu, gelu, silu, logical_not,
          isinf, isnan, isneginf, isposinf, eq.Scalar, eq.Tensor, ge.Scalar, gt.Scalar, all.dim,
-         add.Tensor, sub.Tensor, mul.Tensor, mul.Scalar, div.Tensor, div.Scalar,
+         sub.Tensor, mul.Scalar, div.Tensor, div.Scalar,
          masked_fill.Scalar, where.self, embedding, linear, matmul, native_dropout, _softmax,
          _safe_softmax, _nested_from_padded_and_nested_example,
          gelu_backward, silu_backward, threshold_backward, linear_backward, matmul_backward,
@@ -1191,4 +1219,16 @@ ops:
     layouts: nested
     tier: composite
     reuse: true
-  - {op: [bmm, native_layer_norm, native_layer_norm_backward], layouts: nested, tier: composite}
+  - op: [add.Tensor, mul.Tensor, bmm, native_layer_norm, native_layer_norm_backward]
+    layouts: nested
+    tier: composite
+
+  # Nested tensors: attention
+  - op: [_scaled_dot_product_flash_attention, _scaled_dot_product_flash_attention_backward,
+         _scaled_dot_product_efficient_attention, _transform_bias_rescale_qkv]
+    layouts: nested
+    tier: composite
+  - op: [_scaled_dot_product_cudnn_attention, _scaled_dot_product_cudnn_attention_backward]
+    layouts: nested
+    tier: absent
+    reason: Call scaled_dot_product_attention, or the flash op, which takes nested tensors.

@@ -27,16 +27,15 @@ def score_table(report: Path) -> str:
     results = json.loads(report.read_text(encoding="utf-8"))
     dense = results["scores"]["dense"]
 
-    def row(title: str, part: str, whole: str, verdict: str) -> str:
-        share = f"{dense[part]:,} ({dense[part] / dense[whole]:.2%})"
-        return f"| {title} | {dense[whole]:,} | {share} {verdict} |"
+    def row(title: str, whole: int) -> str:
+        return f"| {title} | {whole:,} | {dense['passed']:,} ({dense['passed'] / whole:.2%}) |"
 
     return "\n".join(
         [
-            f"| Dense op and dtype pairs of torch {results['torch']} | Count | mapdev |",
-            "|---|--:|---|",
-            row("All of them", "pass_all", "pairs", "pass every check."),
-            row("Those that the CPU can run", "match_cpu", "judged", "pass all that it passes."),
+            f"| Dense op and dtype pairs of torch {results['torch']} | Count | Pass every check |",
+            "|---|--:|--:|",
+            row("All of them", dense["pairs"]),
+            row("Those that can be judged", dense["pairs"] - dense["unjudged"]),
         ]
     )
 
@@ -52,8 +51,7 @@ def readme_sections() -> dict[str, str]:
     strict, kinder = map(float, re.findall(r"\(([\d.]+)%\)", page.read(CONFORMANCE, "score")))
     score = (
         f"With the fallback forbidden, mapdev passes every check on {strict:.1f}% of OpInfo's "
-        f"dense op and dtype\npairs. On {kinder:.1f}% of those that the CPU can run, it passes "
-        "every check that the CPU passes."
+        f"dense op and dtype\npairs, and on {kinder:.1f}% of those that can be judged."
     )
     return {"speed": "\n".join(speed), "score": score}
 

@@ -57,7 +57,8 @@ def _render_includes(stem: str, ops: list[Op]) -> str:
     borrowing = [op for op in ops if op.structured or op.route in (Route.REUSE, Route.FOREACH)]
     theirs = {f"ATen/ops/{op.function.root_name}_native.h" for op in borrowing}
     theirs.add("torch/library.h")
-    ours = ["ops/support/wrapper.h", f"runtime/{'layouts' if stem == 'layouts' else 'fallback'}.h"]
+    ours = ["ops/support/wrapper.h", "runtime/fallback.h"]
+    ours += ["runtime/layouts.h"] * (stem == "layouts")
     if any(op.route is Route.FOREACH for op in ops):
         theirs.add("ATen/native/ForeachUtils.h")
         ours.insert(0, "ops/optim/foreach.h")

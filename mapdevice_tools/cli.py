@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from mapdevice_tools import _cards, _info, _ops, _run
 from mapdevice_tools.conformance import _command as _conformance
+from mapdevice_tools.conformance._programs import command as _programs
 from mapdevice_tools.tour import _command as _tour
 
 
@@ -15,7 +16,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         prog="mapdevice", description="mapdev: an accelerator for PyTorch, made of software."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (_run, _cards, _info, _ops, _tour, _conformance):
+    for module in (_run, _cards, _info, _ops, _tour, _conformance, _programs):
         module.add_command(commands.add_parser)
     options = parser.parse_args(arguments)
     try:

@@ -23,6 +23,8 @@ struct Services {
   Region (*find_region)(uint64_t address);
   // The address by which the program knows an operand's bytes.
   uint64_t (*address_of)(const std::byte* bytes);
+  // How much more memory the host can give. It reads the system's counters, so it is slow.
+  size_t (*host_room)();
 };
 
 // The one symbol that a module exports.

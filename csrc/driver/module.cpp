@@ -78,7 +78,7 @@ const Module& Module::load(const std::string& path) {
 Module::Module(const std::string& path) : path_(path) {
   const auto open = reinterpret_cast<OpenModule>(os::load_symbol(path, kOpenModuleSymbol));
   kernels_ = open({parallel_for, parallel_width, static_cast<int64_t>(os::l2_cache_bytes()),
-                   find_region, address_of});
+                   find_region, address_of, [] { return memory().host_room(); }});
 }
 
 const Kernel& Module::kernel(std::string_view name) const {

@@ -82,6 +82,13 @@ void fall_back(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
                               " has no toy kernel for these arguments");
   TORCH_CHECK_NOT_IMPLEMENTED(op.schema().name() != "aten::native_batch_norm",
                               "The fallback would lose batch norm's running statistics");
+  // It would also take a tensor that was left on the CPU, which no accelerator does.
+  const bool takes_host_indices = op.schema().name().find("index") != std::string::npos;
+  for (const c10::IValue& value : torch::jit::last(stack, op.schema().arguments().size())) {
+    const bool is_stray = value.isTensor() && value.toTensor().is_cpu() && value.toTensor().dim();
+    TORCH_CHECK(!is_stray || takes_host_indices, op.operator_name(),
+                " expected all tensors to be on the toy device, but one is on the CPU");
+  }
   at::native::cpu_fallback(op, stack, /*error_on_views=*/true);
 }
 

@@ -1,35 +1,54 @@
 """What passes between the workers, the journal and the reports, and its form in JSON."""
 
 import json
+from collections import Counter
 from dataclasses import asdict, dataclass, field
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
-VERSION = 1
+VERSION = 2
 
 CHECKS = {
     "values": "each sample's results, and that its inputs are untouched",
     "layouts": "strided, offset, expanded, channels-last and conjugate inputs",
     "extremes": "NaN, infinities and empty tensors",
+    "zeros": "zeros of both signs",
     "out": "the out= form, and no write outside it",
     "inplace": "the in-place form, and no write outside it",
+    "aliases": "one tensor as two arguments, as in x.add_(x)",
+    "repeats": "a second call, with other values in the same tensors",
     "gradients": "the gradient of each input",
+    "sizes": "results and gradients across vectors, tiles and threads, and with large indices",
     "errors": "the exception for each of OpInfo's error inputs",
     "random": "the distribution, independence and seeding of random numbers",
     "modules": "module_db: outputs, gradients and buffers, in training and evaluation",
     "optimizers": "optim_db: parameters and state after some steps, in each implementation",
-    "compile": "results and gradients under torch.compile; it runs only if --check names it",
+    "runtime": "streams, events, the allocator, autocast and the rest of the runtime's contract",
+    "compile": "each op under torch.compile; it runs only if --check names it",
+    "huge": "tensors of more than 2**31 elements; it runs only with --huge, or if --check names it",
+    "tests": "the tests of each --test-file, which run in place of the other checks",
 }
+ANY_DTYPE = "any"  # That of a case which is about no single one.
 
-# From best to worst. "skip" means that no sample suits the check, and "cpu-fails" that the device
-# misses only what the CPU misses too.
-STATUSES = ("skip", "pass", "cpu-fails", "fail", "hang", "crash")
+# From best to worst. "skip" means that no sample suits the check, "unjudged" that no reference can
+# say whether some result is right, and "absent" that the device lacks something optional.
+STATUSES = ("skip", "pass", "unjudged", "absent", "fail", "hang", "crash")
 FAILURES = ("fail", "hang", "crash")
+
+# The CPU, the CPU in double precision, and OpInfo's own formula. Each judges where those before it
+# cannot.
+REFERENCES = 3
+# For each variant of a case's samples, how many of the references have killed a worker.
+Distrust = Counter[str]
+
+
+def variant_of(label: str) -> str:
+    """`strided`, of the trial `3/strided@67x5`."""
+    return label.partition("@")[0].partition("/")[2]
 
 
 class Case(NamedTuple):
-    """One check of one op, module or optimizer in one dtype."""
+    """One check of one op, module or optimizer in one dtype, or one promise or test."""
 
     op: str
     dtype: str
@@ -48,6 +67,7 @@ class Settings:
     environment: dict[str, str]
     seed: int
     samples: int | None
+    test_files: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -56,7 +76,8 @@ class Catalogue:
 
     torch: str
     cases: list[Case]
-    kinds: dict[str, str]  # For each name: dense, sparse, module, optimizer or distribution.
+    kinds: dict[str, str]  # For each name, its row of the score.
+    aliases: dict[str, list[str]] = field(default_factory=dict)  # From ATen's names to OpInfo's.
 
 
 @dataclass
@@ -107,9 +128,11 @@ class Report:
     def read(cls, path: Path) -> "Report":
         try:
             record = json.loads(path.read_bytes())
-            if record["version"] != VERSION:
+            if record["version"] == 1:
+                _migrate_from_1(record)
+            elif record["version"] != VERSION:
                 raise ValueError(
-                    f"its version is {record['version']!r}, and must be the number {VERSION}"
+                    f"its version is {record['version']!r}, and must be a number up to {VERSION}"
                 )
             results = [Result.from_json(result) for result in record["results"]]
             return cls(Settings(**record["settings"]), record["torch"], record["kinds"], results)
@@ -119,11 +142,8 @@ class Report:
             raise ValueError(f"{path} is not a usable conformance report: {error}.") from None
 
 
-def dtype_name(text: str) -> str:
-    """A dtype's name as cases have it, from the way that a user typed it."""
-    return text.lower().removeprefix("torch.")
-
-
-def is_named_by(name: str, pattern: str) -> bool:
-    """A pattern is a glob, and also names what lies under it, as `linalg` does `linalg.svd`."""
-    return fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}.*")
+def _migrate_from_1(record: dict[str, Any]) -> None:
+    """Version 1 did not judge a device where the CPU failed too."""
+    for result in record["results"]:
+        if result["status"] == "cpu-fails":
+            result["status"] = "unjudged"

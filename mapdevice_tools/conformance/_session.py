@@ -4,55 +4,64 @@ import argparse
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterable
 from contextlib import closing
-from difflib import get_close_matches
 from itertools import chain
 from pathlib import Path
 
 from tqdm import tqdm
 
-from mapdevice_tools.conformance._records import (
-    Case,
-    Catalogue,
-    Report,
-    Result,
-    Settings,
-    dtype_name,
-    is_named_by,
+from mapdevice_tools.conformance._command import imports_for
+from mapdevice_tools.conformance._names import Names
+from mapdevice_tools.conformance._records import Case, Catalogue, Report, Result, Settings
+from mapdevice_tools.conformance._reports.expected import (
+    ExpectedFailure,
+    matching_cases,
+    read_expected_failures,
 )
-from mapdevice_tools.conformance._reports.expected import matching_cases, read_expected_failures
 from mapdevice_tools.conformance._reports.files import JSON_NAME, write_reports
 from mapdevice_tools.conformance._reports.terminal import render_failure, render_summary
 from mapdevice_tools.conformance._reports.verdict import Verdict
 from mapdevice_tools.conformance._runner.journal import Journal
 from mapdevice_tools.conformance._runner.pool import Pool, usable_cores
+from mapdevice_tools.conformance._selection import select_cases
 
-MAPDEV_EXPECTED_FAILURES = Path(__file__).with_name("expected_failures.yaml")
+# The devices whose known failures come with the tool.
+_EXPECTED_FAILURES = {
+    "mapdev": Path(__file__).with_name("expected_failures.yaml"),
+    "cpu": Path(__file__).with_name("faults_of_the_cpu.yaml"),
+}
 _INTERRUPTED = 130
 
 
 def run_session(options: argparse.Namespace) -> int:
-    is_mapdev = options.device.partition(":")[0] == "mapdev"
+    device_type = options.device.partition(":")[0]
+    is_mapdev = device_type == "mapdev"
     settings = Settings(
         device=options.device,
-        imports=list(dict.fromkeys(["mapdevice"] * is_mapdev + options.imports)),
+        imports=imports_for(options),
         environment={k: v for k, v in os.environ.items() if is_mapdev and k.startswith("MAPDEV_")},
         seed=options.seed,
         samples=options.samples,
+        test_files=list(dict.fromkeys(str(path.resolve()) for path in options.test_file)),
     )
-    expected = options.expected_failures or (MAPDEV_EXPECTED_FAILURES if is_mapdev else None)
-    verdict = Verdict(read_expected_failures(expected) if expected else [], _baseline(options))
+    default = None if settings.test_files else _EXPECTED_FAILURES.get(device_type)
+    file = options.expected_failures or default
+    expected, baseline = read_expected_failures(file) if file else [], _baseline(options)
     options.output.mkdir(parents=True, exist_ok=True)
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # A cancelled CI job.
     try:
         jobs = options.jobs or min(usable_cores(), 8)
         with closing(Pool(settings, jobs, options.timeout)) as pool:
-            catalogue = pool.catalogue()
-            cases = _select(catalogue, options)
-            _check_applies(verdict, settings, catalogue, cases)
-            journal = Journal(options.output, settings, catalogue.torch, cases)
+            catalogue, build = pool.catalogue()
+            names = Names(catalogue)
+            cases = select_cases(catalogue, names, options)
+            if options.expected_failures:
+                _note_misprints(expected, names, catalogue)
+            verdict = Verdict([it for entry in expected for it in entry.spelt(names)], baseline)
+            if baseline:
+                _check_applies(baseline, settings, cases)
+            journal = Journal(options.output, settings, build, cases)
             if options.restart:
                 journal.remove()
             results = _collect(pool, journal, cases, settings, verdict)
@@ -70,7 +79,8 @@ def run_session(options: argparse.Namespace) -> int:
 
 def _say(text: str) -> None:
     try:
-        tqdm.write(text, file=sys.stdout)
+        # In a log the bar would be written again after each failure.
+        (tqdm.write if sys.stderr.isatty() else print)(text, file=sys.stdout)
         sys.stdout.flush()
     except BrokenPipeError:  # As with `| head`. The reports and the exit status still matter.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -91,60 +101,25 @@ def _baseline(options: argparse.Namespace) -> Report | None:
     return Report.read(options.baseline)
 
 
-def _select(catalogue: Catalogue, options: argparse.Namespace) -> list[Case]:
-    ops, dtypes, checks = map(set, zip(*catalogue.cases, strict=True))
-    ops = _matching("op", options.op, ops, str)
-    dtypes = _matching("dtype", options.dtype, dtypes, dtype_name)
-    checks = _matching("check", options.check, checks, str.lower)
-    if (
-        "compile" not in ",".join(options.check).lower()
-    ):  # It is slow, and needs a compiler backend.
-        checks.discard("compile")
-    cases = [c for c in catalogue.cases if c.op in ops and c.dtype in dtypes and c.check in checks]
-    if not cases:
-        raise ValueError("no case has that op, dtype and check together.")
-    return cases
+def _note_misprints(expected: list[ExpectedFailure], names: Names, catalogue: Catalogue) -> None:
+    for entry in expected:
+        if any(cases for _, cases in matching_cases(entry.spelt(names), catalogue.cases)):
+            continue
+        fields = entry.pattern._asdict().items()
+        advice = [names.advice(*field) for field in fields if not names.matching(*field)]
+        problem = f"{entry.place}: no case matches '{entry.pattern}' in PyTorch {catalogue.torch}."
+        _note(" ".join([problem, *advice]))
 
 
-def _matching(
-    kind: str, given: list[str], known: set[str], spell: Callable[[str], str]
-) -> set[str]:
-    patterns = [spell(part.strip()) for text in given for part in text.split(",") if part.strip()]
-    if given and not patterns:
-        raise ValueError(f"--{kind} needs a name.")
-    chosen = set()
-    for pattern in patterns or ["*"]:
-        found = {n for n in known if is_named_by(n, pattern)}
-        if not found:
-            raise ValueError(f"unknown {kind} {pattern!r}. {_advice(pattern, known)}")
-        chosen |= found
-    return chosen
-
-
-def _advice(pattern: str, known: Iterable[str]) -> str:
-    names = sorted(known)
-    if len(names) <= 25:
-        return f"Use one of: {', '.join(names)}."
-    guesses = [name for name in names if pattern.lower() in name.lower()][:5]
-    guesses = guesses or get_close_matches(pattern, names)
-    return f"Did you mean {' or '.join(guesses)}?" if guesses else "Names are those of OpInfo."
-
-
-def _check_applies(
-    verdict: Verdict, settings: Settings, catalogue: Catalogue, cases: list[Case]
-) -> None:
-    """Says if the expected failures or the baseline are about something else than this run."""
-    for entry, matches in matching_cases(verdict.expected, catalogue.cases):
-        if not matches:
-            _note(f"{entry.place}: no case matches '{entry.pattern}' in PyTorch {catalogue.torch}.")
-    if baseline := verdict.baseline:
-        lacking = len(set(cases) - {result.case for result in baseline.results})
-        if lacking == len(cases):
-            raise ValueError("the baseline has none of these cases, so nothing could fail.")
-        if lacking:
-            _note(f"the baseline lacks {lacking:,} cases. Of those, only a crash or a hang counts.")
-        if (baseline.settings.seed, baseline.settings.samples) != (settings.seed, settings.samples):
-            _note("the baseline ran other samples, so an old fault may look like a regression.")
+def _check_applies(baseline: Report, settings: Settings, cases: list[Case]) -> None:
+    """Says if the baseline is about something else than this run."""
+    lacking = len(set(cases) - {result.case for result in baseline.results})
+    if lacking == len(cases):
+        raise ValueError("the baseline has none of these cases, so nothing could fail.")
+    if lacking:
+        _note(f"the baseline lacks {lacking:,} cases. Of those, only a crash or a hang counts.")
+    if (baseline.settings.seed, baseline.settings.samples) != (settings.seed, settings.samples):
+        _note("the baseline ran other samples, so an old fault may look like a regression.")
 
 
 def _collect(

@@ -13,5 +13,7 @@ SOUND_OPS = "add,view,linalg.cholesky,uniform,nn.Linear,optim.SGD"
 def faulty_run(tmp_path_factory):
     """One run over every planted fault, and some ops that have none."""
     options = ["--dtype", "float32", "float16", "--timeout", "8", "--jobs", "2"]
+    options += ["--check", "values,layouts,extremes,out,inplace,gradients,errors"]
+    options += ["random,modules,optimizers"]
     folder = tmp_path_factory.mktemp("faulty")
     return conformance(folder, *FAULTY, *options, "--op", FAULTY_OPS, SOUND_OPS)

@@ -160,6 +160,12 @@ def rightly_refuses_an_empty_vector(x, dim=None, keepdim=False):
 
 
 library.impl("log10", lambda x: os.abort(), "CPU", allow_override=True)
+library.impl("rad2deg", lambda x: os.abort(), "CPU", allow_override=True)
+
+
+@replaces("rad2deg")
+def is_wrong_where_the_cpu_crashes(x):
+    return x * 57
 
 
 @replaces("log2")

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from conformance_runs import FAULTY, conformance
+from conformance_runs import FAULTY, SEARCH_PATH, conformance
 from mapdevice_tools import cli
 from support import run_python
 
@@ -36,17 +36,18 @@ def test_expected_failures_are_tolerated_and_reported_once_they_pass(tmp_path):
     file.write_text(
         "version: 1\nfailures:\n"
         "  - {op: [sinh, add], check: layouts, reason: It ignores strides.}\n"
-        "  - {op: tanh, dtype: 'float*', reason: Its gradient is off.}\n"
+        "  - {op: 'aten::tanh', dtype: fp32, reason: Its gradient is off.}\n"
         "  - {op: tnah, reason: A misprint.}\n"
         "  - {op: sinh, check: gradients, status: crash, reason: It needs cosh.}\n"
     )
-    options = ["--op", "sinh,tanh,add", "--expected-failures", file]
+    options = ["--op", "sinh,tanh,add", "--check", "layouts,gradients", "--expected-failures", file]
     run = conformance(tmp_path, *FAULTY, *SMALL, *options)
     assert run.status == 0
     assert run.results["sinh float32 layouts"]["expected"] == "It ignores strides."
     assert f"Expected to fail, but passing:\n  add * layouts ({file}:3)\n\n" in run.stdout
     assert f"{file}:5: no case matches 'tnah * *'" in run.stderr
-    assert run.report["scores"]["dense"]["match_cpu"] == 1
+    assert "Did you mean tanh?" in run.stderr
+    assert run.report["scores"]["dense"]["passed"] == 1
 
 
 @pytest.mark.slow
@@ -69,9 +70,24 @@ def test_an_interrupted_run_resumes(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_crash_in_the_cpus_kernel_is_not_the_devices(tmp_path):
-    run = conformance(tmp_path, *FAULTY, *SMALL, "--op", "log10", "--check", "values")
-    assert (run.status, run.results["log10 float32 values"]["status"]) == (0, "cpu-fails")
+def test_an_interrupted_run_is_not_resumed_on_another_build(tmp_path):
+    marker, vendor = tmp_path / "marker", tmp_path / "vendor.py"
+    options = ["--import", "vendor", *SMALL, "--op", "abs", "log2", "--check", "values"]
+    environment = {"INTERRUPT_WHILE_EXISTS": str(marker), "PYTHONPATH": f"{tmp_path}:{SEARCH_PATH}"}
+    marker.touch()
+    vendor.write_text("import faulty_vendor")
+    assert conformance(tmp_path, *options, **environment).status == 130
+    vendor.write_text("import faulty_vendor\nfaulty_vendor.replaces('abs')(lambda x: x.clone())")
+    run = conformance(tmp_path, *options, **environment)
+    assert "resuming" not in run.stderr
+    assert run.results["abs float32 values"]["status"] == "fail"
+
+
+@pytest.mark.slow
+def test_where_the_cpu_crashes_opinfos_formula_judges(tmp_path):
+    run = conformance(tmp_path, *FAULTY, *SMALL, "--op", "log10,rad2deg", "--check", "values")
+    assert run.results["log10 float32 values"]["status"] == "pass"
+    assert "where OpInfo's formula has" in run.results["rad2deg float32 values"]["message"]
 
 
 @pytest.mark.slow
@@ -88,13 +104,13 @@ def test_another_device_is_tested_without_mapdev(tmp_path):
     assert run.status == 0, run.stderr
     assert run.results["add float32 values"]["trials"] == 2
     assert run.results["add float32 values"]["tiers"] == {"aten::add.Tensor": "kernel"}
-    assert run.results["jiterator_unary float32 values"]["status"] == "cpu-fails"
+    assert run.results["jiterator_unary float32 values"]["status"] == "unjudged"
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--device", "cpu", "--op", "conv2d"], " or nn.functional.conv2d?"),
+        (["--device", "cpu", "--op", "conv2d"], "Did you mean nn.functional.conv2d?"),
         (["--device", "cpu", "--import", "no_such_vendor"], "No module named 'no_such_vendor'"),
         (["--device", "abacus"], "cannot test the device 'abacus'"),
     ],
@@ -112,7 +128,7 @@ def test_a_bad_name_is_refused(tmp_path, arguments, message):
         ("--baseline", "{", "not a usable conformance report"),
         ("--baseline", "[]", "not a usable conformance report"),
         ("--baseline", '{"version": 1}', "it lacks 'results'"),
-        ("--baseline", '{"version": 2}', "its version is 2, and must be the number 1"),
+        ("--baseline", '{"version": 3}', "its version is 3, and must be a number up to 2"),
         ("--expected-failures", "", "is empty"),
         ("--expected-failures", "failures: [", "not valid YAML"),
         ("--expected-failures", "version: 2\nfailures: []", ":1: this release reads version 1"),

@@ -60,7 +60,7 @@ def test_only_the_faulty_check_is_blamed(faulty_run, op):
 def test_a_sound_op_passes(faulty_run, op):
     statuses = {r["status"] for r in faulty_run.results.values() if r["op"] == op}
     assert "pass" in statuses
-    assert statuses <= {"pass", "skip", "cpu-fails"}
+    assert statuses <= {"pass", "skip", "unjudged"}
 
 
 def test_a_crash_or_hang_names_its_trial(faulty_run):
@@ -85,8 +85,9 @@ def test_the_scores_count_pairs(faulty_run):
             if result["status"] in ("fail", "hang", "crash"):
                 failed.add((result["op"], result["dtype"]))
     score = faulty_run.report["scores"]["dense"]
-    assert (score["judged"], score["match_cpu"]) == (len(pairs), len(pairs - failed))
-    assert f"{len(pairs - failed)} of {len(pairs)} (" in faulty_run.stdout
+    assert (score["pairs"], score["failed"]) == (len(pairs), len(failed))
+    assert score["passed"] + score["unjudged"] == len(pairs - failed)
+    assert f"{score['passed']} of {len(pairs) - score['unjudged']} (" in faulty_run.stdout
 
 
 def test_junit_has_every_case(faulty_run):

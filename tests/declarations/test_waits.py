@@ -76,12 +76,21 @@ CALLS = {
     },
     "sparse_coo": conversions("coo")
     | dict.fromkeys(["add", "sub", "mul"], lambda op, it: op(it.coalesced, it.coalesced))
+    | dict.fromkeys(
+        ["_sparse_softmax", "_sparse_log_softmax"], lambda op, it: op.default(it.coo, 0, False)
+    )
+    | dict.fromkeys(
+        ["_sparse_softmax_backward_data", "_sparse_log_softmax_backward_data"],
+        lambda op, it: op(it.coo, it.coo, 0, it.coo),
+    )
     | dict.fromkeys(["floor_divide", "pow"], lambda op, it: op(it.coo, 2))
     | {
         "_sparse_mask_projection": lambda op, it: op(it.coo, it.coo),
         "_sparse_sum_backward": lambda op, it: op(it.square[0], it.coo, [0]),
         "_to_sparse": lambda op, it: op(it.coo, layout=torch.sparse_csr),
         "_sparse_sparse_matmul": lambda op, it: op(it.coo, it.coo),
+        "hspmm": lambda op, it: op(it.coo, it.square),
+        "index_select": lambda op, it: op(it.coo, 0, it.counts),
         "div": lambda op, it: op(it.coo, 2, rounding_mode="floor"),
         "narrow_copy": lambda op, it: op(it.coo, 0, 0, 1),
         "norm": lambda op, it: op(it.coo, 2, []),
@@ -92,7 +101,9 @@ CALLS = {
     "sparse_compressed": conversions("csr")
     | dict.fromkeys(["add", "mul"], lambda op, it: op(it.csr, it.csr.clone()))
     | dict.fromkeys(["select", "select_copy"], lambda op, it: op(it.csr, 0, 1))
-    | dict.fromkeys(["sum", "_sparse_csr_sum"], lambda op, it: op(it.csr, [0], True))
+    | dict.fromkeys(
+        ["sum", "_sparse_csr_sum", "_sparse_csr_prod"], lambda op, it: op(it.csr, [0], True)
+    )
     | {
         "_to_sparse": lambda op, it: op(it.csr, layout=torch.sparse_bsr, blocksize=[2, 2]),
         "_to_sparse_csr": lambda op, it: op(it.csc),

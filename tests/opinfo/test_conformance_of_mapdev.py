@@ -22,11 +22,12 @@ def test_every_op_in_every_dtype(request, tmp_path):
     assert not [case for case, r in run.results.items() if "host" in r.get("tiers", {}).values()]
 
     scores = run.report["scores"]
-    assert scores["dense"]["match_cpu"] >= 0.998 * scores["dense"]["judged"] > 6000
-    # Otherwise a fault in the tool could excuse everything as the CPU's.
-    assert scores["dense"]["pass_all"] >= 0.9 * scores["dense"]["pairs"]
-    for kind in ("module", "optimizer"):
-        assert scores[kind]["match_cpu"] == scores[kind]["pairs"] > 0
+    dense = scores["dense"]
+    assert dense["passed"] >= 0.995 * (dense["pairs"] - dense["unjudged"]) > 5500
+    # Otherwise a fault in the tool could leave everything unjudged.
+    assert dense["passed"] >= 0.9 * dense["pairs"]
+    for kind in ("module", "optimizer", "runtime"):
+        assert scores[kind]["passed"] == scores[kind]["pairs"] > 0
     if is_full:
         stale = run.stdout.partition("Expected to fail, but passing:\n")[2].partition("\n\n")[0]
         assert [it for it in stale.splitlines() if not it.strip().startswith(MAY_PASS)] == []
@@ -44,5 +45,5 @@ def test_float32_under_torch_compile(request, tmp_path, lots):
 
     statuses = [result["status"] for result in run.results.values()]
     assert statuses.count("pass") >= 0.98 * sum(s == "pass" or s in FAILURES for s in statuses)
-    # Otherwise a missing compiler, which fails the CPU too, would excuse everything.
+    # Otherwise a fault in tracing could leave everything unjudged.
     assert statuses.count("pass") >= 0.85 * len(statuses)

@@ -44,7 +44,7 @@ def test_the_minimal_backend_trains_as_the_cpu_does_and_conforms(tmp_path):
     assert last < first / 5
     report = json.loads((tmp_path / "conformance-report" / "report.json").read_text())
     score = report["scores"]["dense"]
-    assert score["match_cpu"] == score["pairs"] >= 6
+    assert score["passed"] == score["pairs"] >= 6
 
 
 @pytest.mark.slow

@@ -131,8 +131,9 @@ def test_sparse_tensors_make_the_trip(layout, monkeypatch):
 
 def test_ops_in_the_host_tier():
     x = sample(3, 4).relu().to_sparse()
-    assert_same(torch.sparse.softmax(x.to("mapdev"), 1), torch.sparse.softmax(x, 1))
-    assert torch.mapdev.fallback_counts() == {"aten::_sparse_softmax": 1}
+    dense = sample(4, 2)
+    assert_same(torch.smm(x.to("mapdev"), dense.to("mapdev")), torch.smm(x, dense))
+    assert torch.mapdev.fallback_counts() == {"aten::sspaddmm.out": 1}
 
 
 def test_composites_that_read_on_the_host_run_there():

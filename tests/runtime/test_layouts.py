@@ -57,6 +57,10 @@ BEYOND_GUESSING = {
     "value_selecting_reduction_backward",
     "_pin_memory",
     "is_pinned",
+    # The guesses are a singular matrix, and a negative dimension that the CPU gets wrong.
+    "triangular_solve.X",
+    "_sparse_softmax_backward_data",
+    "_sparse_log_softmax_backward_data",
 }
 
 

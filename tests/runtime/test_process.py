@@ -158,6 +158,23 @@ def test_a_capped_address_space_shrinks_the_device():
     assert "cannot reserve 16.00 GiB of address space" in refused.stderr
 
 
+@pytest.mark.slow
+def test_a_kernel_whose_scratch_does_not_fit_raises_and_is_not_killed():
+    code = """
+        keys = torch.randint(2**62, (40_000_000,), device="mapdev")
+        outputs = torch.zeros_like(keys), torch.zeros_like(keys)
+        torch.mapdev.synchronize()
+        # Memory that is handed out counts as used, though nothing touches it.
+        room = torch.mapdev.mem_get_info()[0] - 2**28
+        held = torch.empty(room, dtype=torch.uint8, device="mapdev")
+        try:
+            torch.sort(keys, out=outputs).values[0].item()
+        except RuntimeError as error:
+            print(error)
+    """
+    assert "no host memory for" in run_python(code).stdout
+
+
 def test_a_host_read_of_device_memory_faults():
     code = """
         import ctypes, resource

@@ -7,11 +7,14 @@
 #include <string>
 #include <vector>
 
+#include "kernels/engine/parallel.h"
+
 namespace mapdev::kernels {
 namespace {
 
 constexpr size_t kAlignment = 64;
 constexpr size_t kLargestKept = size_t{16} << 20;
+constexpr size_t kLargestUnchecked = size_t{128} << 20, kPage = 4096;
 
 struct Buffer {
   std::unique_ptr<void, decltype(&std::free)> memory{nullptr, std::free};
@@ -26,6 +29,16 @@ struct Stack {
 
 thread_local Stack stack;
 
+// The system would grant more than it has, and kill the process as the kernel fills it. A large
+// buffer is touched at once, so that the next one's check counts it.
+void* allocate_buffer(size_t bytes) {
+  const bool is_large = bytes > kLargestUnchecked;
+  if (is_large && bytes > services.host_room()) return nullptr;
+  auto* const memory = static_cast<std::byte*>(std::aligned_alloc(kAlignment, bytes));
+  for (size_t i = 0; memory && is_large && i < bytes; i += kPage) memory[i] = {};
+  return memory;
+}
+
 }  // namespace
 
 void* push_scratch(size_t bytes) {
@@ -33,7 +46,7 @@ void* push_scratch(size_t bytes) {
   Buffer& buffer = stack.buffers[stack.depth];
   if (bytes > buffer.bytes || !buffer.memory) {
     const size_t rounded = (bytes / kAlignment + 1) * kAlignment;
-    buffer.memory.reset(std::aligned_alloc(kAlignment, rounded));
+    buffer.memory.reset(allocate_buffer(rounded));
     if (!buffer.memory) {
       throw std::runtime_error("no host memory for " + std::to_string(bytes) + " bytes of scratch");
     }

@@ -148,6 +148,34 @@ void run(const SparseExtreme& args, Operands operands) {
   });
 }
 
+// Each row needs those before it, so threads share out the right-hand sides.
+void run(const SparseSolve& args, Operands operands) {
+  const int64_t rows = operands[0].size(0), width = operands[0].size(1), nnz = operands[2].numel();
+  const int64_t *offsets = operands[1].data<int64_t>(), *columns = operands[2].data<int64_t>();
+  dispatch<float, double, ComplexFloat, ComplexDouble>(operands[0].dtype, [&]<class T> {
+    T* const x = operands[0].data<T>();
+    const T* const values = operands[3].data<T>();
+    const int64_t grain = std::max<int64_t>(grain_for(nnz + rows), 16);  // Whole cache lines.
+    parallel_for(width, grain, [&](int64_t begin, int64_t end) {
+      for (int64_t step = 0; step < rows; ++step) {
+        const int64_t row = args.is_upper ? rows - 1 - step : step;
+        const Segment entries = checked_segment(offsets, row, nnz);
+        T diagonal = 0;
+        for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
+          const int64_t column = checked_index(columns[entry], 1, rows);
+          if (column == row) diagonal += values[entry];
+          if (args.is_upper ? column <= row : column >= row) continue;
+          for (int64_t i = begin; i < end; ++i) {
+            x[row * width + i] -= values[entry] * x[column * width + i];
+          }
+        }
+        if (args.has_unit_diagonal) continue;
+        for (int64_t i = begin; i < end; ++i) x[row * width + i] /= diagonal;
+      }
+    });
+  });
+}
+
 void run(const SampledProduct&, Operands operands) {
   const Operand &out = operands[0], &a = operands[3], &b = operands[4];
   const int64_t *rows = operands[1].data<int64_t>(), *columns = operands[2].data<int64_t>();

@@ -15,6 +15,12 @@ struct SparseExtreme {
   bool greatest;
 };
 
+// Solves a triangular system in place: SpSM. Entries in the other triangle are ignored.
+// Operands: the right-hand sides, offsets, columns, values.
+struct SparseSolve {
+  bool is_upper, has_unit_diagonal;
+};
+
 // Some elements of a @ b^T: SDDMM. Operands: out, rows, columns, a, b.
 struct SampledProduct {};
 

@@ -43,7 +43,11 @@ class Line {
 
   T operator()(double position) const {
     const bool is_early = position < middle_;
-    return (is_early ? start_ : end_) + step_ * RealOf<T>(is_early ? position : position - last_);
+    const T origin = is_early ? start_ : end_;
+    const RealOf<T> steps = is_early ? position : position - last_;
+    // Where the line crosses zero the two terms cancel, which would bare the product's rounding.
+    if constexpr (std::same_as<T, float>) return origin + static_cast<double>(step_) * steps;
+    return origin + step_ * steps;
   }
 
  private:

@@ -25,6 +25,15 @@ Tensor jagged_offsets(const char* op, at::TensorList offsets) {
   return sparse::as_indices(offsets[0]);
 }
 
+// The jagged reductions pad with an infinity, which stands for an integer dtype's limit.
+at::Scalar saturated(double value, ScalarType dtype) {
+  if (!at::isIntegralType(dtype, /*includeBool=*/false)) return value;
+  const int bits = 8 * c10::elementSize(dtype) - c10::isSignedType(dtype);
+  const uint64_t greatest = UINT64_MAX >> (64 - bits);
+  const int64_t least = c10::isSignedType(dtype) ? ~greatest : 0;
+  return value >= greatest ? at::Scalar(greatest) : value <= least ? at::Scalar(least) : value;
+}
+
 Tensor plain_bits(const Tensor& tensor) { return tensor.resolve_conj().resolve_neg().contiguous(); }
 
 }  // namespace
@@ -94,9 +103,7 @@ Tensor _jagged_to_padded_dense_forward(const Tensor& values, at::TensorList offs
   sizes[0] = max_lengths[0];
   sizes.insert(sizes.begin(), starts.numel() - 1);
   const Tensor padded = allocate(sizes, values.scalar_type()), source = plain_bits(values);
-  // The jagged reductions pad with the limits of int64, and a double rounds the upper one up.
-  const bool is_greatest = padded.scalar_type() == at::kLong && padding >= 0x1p63;
-  padded.fill_(is_greatest ? at::Scalar(INT64_MAX) : at::Scalar(padding));
+  padded.fill_(saturated(padding, padded.scalar_type()));
   launch(kernels::MoveJagged{.to_padded = true}, {scatters(padded), reads(source), reads(starts)});
   return padded;
 }

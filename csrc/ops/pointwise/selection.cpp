@@ -83,6 +83,11 @@ Tensor masked_fill(const Tensor& self, const Tensor& mask, const at::Scalar& val
 }
 
 Tensor& masked_fill_(Tensor& self, const Tensor& mask, const Tensor& value) {
+  if (at::has_internal_overlap(self) == at::MemOverlap::Yes) {
+    TORCH_WARN(
+        "Use of masked_fill_ on expanded tensors is deprecated. Please clone() the tensor "
+        "before performing this operation.");
+  }
   fill_masked(self, self, mask, value);
   return self;
 }

@@ -16,31 +16,6 @@ namespace {
 
 using namespace sparse;
 
-// A dense tensor as a matrix with a row for each position in its first `sparse_dims` dimensions.
-Tensor by_position(const Tensor& dense, int64_t sparse_dims) {
-  return dense.reshape({c10::multiply_integers(dense.sizes().slice(0, sparse_dims)),
-                        c10::multiply_integers(dense.sizes().slice(sparse_dims))});
-}
-
-// The values of a dense or COO tensor at the columns of `indices`.
-Tensor values_at(const Tensor& source, const Tensor& indices) {
-  if (is_dense(source)) {
-    at::DimVector sizes(source.sizes().slice(indices.size(0)));
-    sizes.insert(sizes.begin(), indices.size(1));
-    const Tensor positions = flatten_indices(indices, source.sizes());
-    return by_position(source, indices.size(0)).index_select(0, positions).view(sizes);
-  }
-  TORCH_CHECK(source.sparse_dim() == indices.size(0), "Expected a tensor with ", indices.size(0),
-              " sparse dimensions, but got one with ", source.sparse_dim());
-  const Tensor coalesced = source.coalesce();
-  return with_spare_row(coalesced._values(), 0).index_select(0, find_entries(coalesced, indices));
-}
-
-// A tensor with the entries of `pattern` and other values.
-Tensor with_values(const Tensor& pattern, const Tensor& values) {
-  return make_coo(pattern._indices().clone(), values, pattern.sizes(), pattern.is_coalesced());
-}
-
 void check_mask(const char* op, const Tensor& self, const Tensor& mask) {
   TORCH_CHECK(mask.is_sparse(), op, "(): expected a mask of layout Sparse, but got ",
               mask.layout());
@@ -100,6 +75,27 @@ Tensor multiply_coo(const Tensor& self, const Tensor& other) {
                   at::infer_size(a.sizes(), b.sizes()), /*is_coalesced=*/true);
 }
 
+// The entries of a CSR matrix, each moved to the place of its result in a reduction over `dims`.
+Tensor collapsed(const Tensor& self, IntArrayRef dims, bool keepdim,
+                 std::optional<ScalarType> dtype) {
+  TORCH_CHECK(keepdim, "reduction operations on CSR tensors with keepdim=False is unsupported");
+  TORCH_CHECK(self.layout() == at::kSparseCsr && self.dim() == 2,
+              "reduction operations expect a CSR matrix, but got a ", self.dim(),
+              "-D tensor of layout ", self.layout());
+  const bool is_integral = at::isIntegralType(self.scalar_type(), /*includeBool=*/true);
+  const Tensor coo = to_coo(self), indices = coo._indices().clone();
+  const Tensor values =
+      coo._values().to(dtype.value_or(is_integral ? at::kLong : self.scalar_type()));
+  const auto is_reduced = at::dim_list_to_bitset(dims, 2);
+  at::DimVector sizes(self.sizes());
+  for (const int dim : {0, 1}) {
+    if (!is_reduced[dim] && !dims.empty()) continue;
+    indices[dim].zero_();
+    sizes[dim] = 1;
+  }
+  return make_coo(indices, values, sizes, /*is_coalesced=*/false);
+}
+
 }  // namespace
 
 Tensor& add_out_sparse(const Tensor& self, const Tensor& other, const at::Scalar& alpha,
@@ -107,6 +103,10 @@ Tensor& add_out_sparse(const Tensor& self, const Tensor& other, const at::Scalar
   check_devices(out, {self, other});
   TORCH_CHECK(!self.is_sparse() || !is_dense(other),
               "add(sparse, dense) is not supported. Use add(dense, sparse) instead.");
+  TORCH_CHECK(self.sizes() == other.sizes() || self.is_sparse() || other.is_sparse(),
+              "torch.add: Expected input tensors to have the same shape, but got tensor `self` "
+              "with shape ",
+              self.sizes(), " and tensor `other` with shape ", other.sizes());
   TORCH_CHECK(self.sizes() == other.sizes(),
               "add: expected 'self' and 'other' to have same size, but self has size ",
               self.sizes(), " while other has size ", other.sizes(),
@@ -125,11 +125,9 @@ Tensor& add_out_sparse(const Tensor& self, const Tensor& other, const at::Scalar
   at::native::resize_output(out, self.sizes());
   const bool is_direct = out.scalar_type() == dtype && out.is_contiguous();
   const Tensor sum = is_direct ? out : allocate(self.sizes(), dtype);
-  if (is_dense(self)) {
-    add_entries(sum.copy_(self), to_coo(other), alpha);
-  } else {
-    add_entries(sum.copy_(scaled(other.to(dtype), alpha)), to_coo(self), 1);
-  }
+  // On the CPU and on CUDA `alpha` scales a compressed operand, even if that comes first.
+  const bool is_first = is_dense(self);
+  add_entries(sum.copy_(is_first ? self : other), to_coo(is_first ? other : self), alpha);
   return out.copy_(sum);
 }
 
@@ -140,7 +138,10 @@ Tensor& mul_out_sparse(const Tensor& self, const Tensor& other, Tensor& out) {
               out.layout());
   if (is_dense(self)) return at::native::_mul_dense_sparse_out(self, other, out);
   if (is_dense(other)) return at::native::_mul_dense_sparse_out(other, self, out);
-  if (other.dim() == 0) return at::native::_mul_dense_sparse_out(other.to_dense(), self, out);
+  // Of two numbers, the product keeps the entries of one that is not coalesced.
+  if (other.dim() == 0 && (other.is_coalesced() || self.dim() > 0 || !self.is_coalesced())) {
+    return at::native::_mul_dense_sparse_out(other.to_dense(), self, out);
+  }
   if (self.dim() == 0) return at::native::_mul_dense_sparse_out(self.to_dense(), other, out);
   return store_result(out, multiply_coo(self, other));
 }
@@ -182,22 +183,16 @@ Tensor _sparse_sum_backward_sparse(const Tensor& grad, const Tensor& self, IntAr
 
 Tensor _sparse_csr_sum_sparse(const Tensor& self, IntArrayRef dims, bool keepdim,
                               std::optional<ScalarType> dtype) {
-  TORCH_CHECK(keepdim, "reduction operations on CSR tensors with keepdim=False is unsupported");
-  TORCH_CHECK(self.layout() == at::kSparseCsr && self.dim() == 2,
-              "reduction operations expect a CSR matrix, but got a ", self.dim(),
-              "-D tensor of layout ", self.layout());
-  const bool is_integral = at::isIntegralType(self.scalar_type(), /*includeBool=*/true);
-  const Tensor coo = to_coo(self), indices = coo._indices().clone();
-  const Tensor values =
-      coo._values().to(dtype.value_or(is_integral ? at::kLong : self.scalar_type()));
-  const auto is_summed = at::dim_list_to_bitset(dims, 2);
-  at::DimVector sizes(self.sizes());
-  for (const int dim : {0, 1}) {
-    if (!is_summed[dim] && !dims.empty()) continue;
-    indices[dim].zero_();
-    sizes[dim] = 1;
-  }
-  return in_layout_of(self, make_coo(indices, values, sizes, /*is_coalesced=*/false));
+  return in_layout_of(self, collapsed(self, dims, keepdim, dtype));
+}
+
+Tensor _sparse_csr_prod_sparse(const Tensor& self, IntArrayRef dims, bool keepdim,
+                               std::optional<ScalarType> dtype) {
+  const Tensor factors = collapsed(self, dims, keepdim, dtype.value_or(self.scalar_type()));
+  const Tensor pattern = factors.coalesce(), values = as_numbers(factors._values());
+  const Tensor products = values.new_ones({pattern._nnz()});
+  products.scatter_(0, find_entries(pattern, factors._indices()), values, "multiply");
+  return in_layout_of(self, with_values(pattern, products.to(factors.scalar_type())));
 }
 
 }  // namespace mapdev::ops

@@ -7,7 +7,7 @@
 #include <ATen/ops/_to_sparse_bsr_native.h>
 #include <ATen/ops/_to_sparse_native.h>
 #include <ATen/ops/arange.h>
-#include <ATen/ops/ne.h>
+#include <ATen/ops/empty_native.h>
 #include <ATen/ops/stack.h>
 
 #include "kernels/sparse/indices.h"
@@ -52,6 +52,8 @@ Tensor reblock(const Tensor& self, at::Layout layout, IntArrayRef block,
                std::optional<int64_t> dense_dim) {
   TORCH_CHECK(!dense_dim, "conversion from ", self.layout(), " to ", layout,
               " with dense_dim argument given is not supported");
+  TORCH_CHECK(self.is_sparse() || self.dim() == 2 + self.dense_dim(), "conversion from ",
+              self.layout(), " to ", layout, " for batched inputs is not supported");
   const Tensor result = to_blocks(to_coo(self), layout, block);
   return self.is_sparse() ? result : with_index_dtype(result, at::sparse_csr::getIndexDtype(self));
 }
@@ -79,6 +81,24 @@ Tensor sparse::in_layout_of(const Tensor& model, const Tensor& coo) {
   return with_index_dtype(result, at::sparse_csr::getIndexDtype(model));
 }
 
+// PyTorch leaves the offsets unwritten, which is no matrix at all.
+Tensor empty_sparse(IntArrayRef sizes, std::optional<ScalarType> dtype,
+                    std::optional<at::Layout> layout, std::optional<at::Device> device,
+                    std::optional<bool> pin, std::optional<at::MemoryFormat> format) {
+  const bool by_rows = layout == at::kSparseCsr;
+  if (sizes.size() < 2 || std::ranges::min(sizes) < 0 || (!by_rows && layout != at::kSparseCsc)) {
+    return at::native::empty_sparse_compressed(sizes, dtype, layout, device, pin,
+                                               format);  // Raises.
+  }
+  at::DimVector entries(sizes.slice(0, sizes.size() - 1)), offsets = entries;
+  entries.back() = 0;
+  offsets.back() = sizes.end()[by_rows ? -2 : -1] + 1;
+  const Tensor values = allocate(entries, c10::dtype_or_default(dtype));
+  return at::_sparse_compressed_tensor_unsafe(allocate(offsets, at::kLong).zero_(),
+                                              allocate(entries, at::kLong), values, sizes,
+                                              values.options().layout(layout));
+}
+
 // Once they are sorted, the entries of each position are a row of a matrix of ones, and its product
 // with the values sums them.
 Tensor _coalesce_sparse(const Tensor& self) {
@@ -87,10 +107,7 @@ Tensor _coalesce_sparse(const Tensor& self) {
   const Tensor indices = self._indices(), values = self._values();
   const auto [positions, order] =
       flatten_indices(indices, self.sizes()).sort(/*stable=*/std::optional(true), /*dim=*/0);
-  const Tensor is_boundary = allocate({nnz + 1}, at::kBool).fill_(true);
-  Tensor inner = is_boundary.slice(0, 1, nnz);
-  at::ne_out(inner, positions.slice(0, 1), positions.slice(0, 0, -1));
-  const Csr groups{as_indices(is_boundary.nonzero().flatten()), order};
+  const Csr groups{boundaries(positions), order};
 
   at::DimVector sizes(values.sizes());
   sizes[0] = groups.row_count();

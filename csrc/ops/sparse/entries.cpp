@@ -1,7 +1,10 @@
 #include "ops/sparse/entries.h"
 
 #include <ATen/ops/_sparse_coo_tensor_with_dims_and_tensors.h>
+#include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
+#include <ATen/ops/ne.h>
+#include <ATen/ops/repeat_interleave.h>
 #include <ATen/ops/searchsorted.h>
 
 #include "kernels/sparse/indices.h"
@@ -56,6 +59,44 @@ Tensor with_spare_row(const Tensor& tensor, const at::Scalar& value) {
   at::DimVector sizes(tensor.sizes());
   sizes[0] = 1;
   return at::cat({tensor, tensor.new_full(sizes, value)});
+}
+
+Tensor by_position(const Tensor& dense, int64_t sparse_dims) {
+  return dense.reshape({c10::multiply_integers(dense.sizes().slice(0, sparse_dims)),
+                        c10::multiply_integers(dense.sizes().slice(sparse_dims))});
+}
+
+Tensor values_at(const Tensor& source, const Tensor& indices) {
+  if (is_dense(source)) {
+    at::DimVector sizes(source.sizes().slice(indices.size(0)));
+    sizes.insert(sizes.begin(), indices.size(1));
+    const Tensor positions = flatten_indices(indices, source.sizes());
+    return by_position(source, indices.size(0)).index_select(0, positions).view(sizes);
+  }
+  TORCH_CHECK(source.sparse_dim() == indices.size(0), "Expected a tensor with ", indices.size(0),
+              " sparse dimensions, but got one with ", source.sparse_dim());
+  const Tensor coalesced = source.coalesce();
+  return with_spare_row(coalesced._values(), 0).index_select(0, find_entries(coalesced, indices));
+}
+
+Tensor with_values(const Tensor& pattern, const Tensor& values) {
+  return make_coo(pattern._indices().clone(), values, pattern.sizes(), pattern.is_coalesced());
+}
+
+Pairs pair_up(const Tensor& starts, const Tensor& ends) {
+  const Tensor counts = ends.sub(starts), owners = at::repeat_interleave(counts);
+  const Tensor shifts = ends.sub(counts.cumsum(0)).index_select(0, owners);
+  return {owners, at::arange(owners.numel(), owners.options()).add_(shifts)};
+}
+
+Tensor boundaries(const Tensor& sorted) {
+  const int64_t count = sorted.numel();
+  const Tensor is_boundary = allocate({count + 1}, at::kBool).fill_(true);
+  if (count > 1) {
+    Tensor inner = is_boundary.slice(0, 1, count);
+    at::ne_out(inner, sorted.slice(0, 1), sorted.slice(0, 0, -1));
+  }
+  return as_indices(is_boundary.nonzero().flatten());
 }
 
 Tensor expand_offsets(const Tensor& offsets, IntArrayRef sizes) {

@@ -34,6 +34,21 @@ Tensor find_entries(const Tensor& coalesced, const Tensor& indices);
 // `tensor` with a row of `value` after its last, for such a missing entry to select.
 Tensor with_spare_row(const Tensor& tensor, const at::Scalar& value);
 
+// A dense tensor as a matrix with a row for each position in its first `sparse_dims` dimensions.
+Tensor by_position(const Tensor& dense, int64_t sparse_dims);
+// The values of a dense or COO tensor at the columns of `indices`.
+Tensor values_at(const Tensor& source, const Tensor& indices);
+// A COO tensor with the entries of `pattern` and other values.
+Tensor with_values(const Tensor& pattern, const Tensor& values);
+
+// Every pair of an `owner` i and a `member` from starts[i] up to ends[i]. It waits for their count.
+struct Pairs {
+  Tensor owners, members;
+};
+Pairs pair_up(const Tensor& starts, const Tensor& ends);
+// Where each run of equal numbers starts, and then their count. It waits too.
+Tensor boundaries(const Tensor& sorted);
+
 // The row of each entry of a compressed tensor, in the shape of its plain indices.
 Tensor expand_offsets(const Tensor& offsets, IntArrayRef sizes);
 

@@ -4,9 +4,7 @@
 #include <ATen/native/ReductionType.h>
 #include <ATen/ops/_convert_indices_from_csr_to_coo.h>
 #include <ATen/ops/_sparse_compressed_tensor_unsafe.h>
-#include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
-#include <ATen/ops/repeat_interleave.h>
 #include <ATen/ops/stack.h>
 
 #include "kernels/sparse/product.h"
@@ -20,9 +18,9 @@ using at::native::ReductionType;
 
 // For matrices or, with more than two `dims`, batches of them.
 void check_factors(const char* op, const Tensor& a, const Tensor& b, int64_t dims = 2) {
-  for (const Tensor& factor : {a, b}) {
-    TORCH_CHECK(factor.dim() == dims, op, ": Expected ", dims, "-D tensors, but got a ",
-                factor.dim(), "-D tensor");
+  for (const auto& [name, factor] : {std::pair("mat1", a), std::pair("mat2", b)}) {
+    TORCH_CHECK(factor.dim() == dims, op, ": ", name, " must be a ",
+                dims == 2 ? "matrix" : "batch of matrices", ", got ", factor.dim(), "-D tensor");
     TORCH_CHECK(is_dense(factor) || factor.dense_dim() == 0, op, ": scalar values expected, got ",
                 factor.dense_dim(), "D values");
   }
@@ -30,19 +28,16 @@ void check_factors(const char* op, const Tensor& a, const Tensor& b, int64_t dim
               a.size(-2), "x", a.size(-1), " and ", b.size(-2), "x", b.size(-1), ")");
   TORCH_CHECK(a.sizes().slice(0, dims - 2) == b.sizes().slice(0, dims - 2), op,
               ": Expected the same batch sizes, but got ", a.sizes(), " and ", b.sizes());
-  TORCH_CHECK(a.scalar_type() == b.scalar_type(), op, ": expected scalar type ", a.scalar_type(),
-              " but found ", b.scalar_type());
+  TORCH_CHECK(a.scalar_type() == b.scalar_type(), op, ": mat1 dtype ", a.scalar_type(),
+              " does not match mat2 dtype ", b.scalar_type());
 }
 
 // Pairs each entry of `a` with the entries in its row of `b`, and coalesces their products.
 Tensor multiply_sparse(const Tensor& a, const Tensor& b) {
   const Tensor left = to_coo(a), inner = left._indices()[1];
   const Csr right = Csr::of(b);
-  const Tensor counts = right.offsets.diff().index_select(0, inner);
-  const Tensor in_left = at::repeat_interleave(counts);
-  const Tensor shifts = right.offsets.slice(0, 1).index_select(0, inner).sub_(counts.cumsum(0));
-  const Tensor in_right =
-      at::arange(in_left.numel(), in_left.options()).add_(shifts.index_select(0, in_left));
+  const auto [in_left, in_right] = pair_up(right.offsets.slice(0, 0, -1).index_select(0, inner),
+                                           right.offsets.slice(0, 1).index_select(0, inner));
   const Tensor indices = at::stack(
       {left._indices()[0].index_select(0, in_left), right.columns.index_select(0, in_right)});
   const Tensor values = as_numbers(left._values().index_select(0, in_left));
@@ -81,6 +76,27 @@ std::pair<Tensor, Tensor> block_diagonal(const Tensor& indices, IntArrayRef size
                            part);
   };
   return {with_batch(batch_dims), with_batch(batch_dims + 1)};
+}
+
+// In the compute type.
+Tensor multiply_batches(const Tensor& a, const Tensor& b) {
+  TORCH_CHECK(!is_dense(a), "bmm_sparse: Tensor 'self' must be sparse");
+  TORCH_CHECK(is_dense(b), "bmm_sparse: Tensor 'mat2' must be dense");
+  const int64_t batch = a.size(0);
+  // CUDA takes a CSR tensor that has the indices of one matrix for that matrix, repeated.
+  if (a.layout() == at::kSparseCsr && a.dim() == 3 && a.crow_indices().dim() == 1) {
+    const Tensor one = at::_sparse_compressed_tensor_unsafe(
+        a.crow_indices(), a.col_indices(), a.values(), a.sizes().slice(1), a.options());
+    TORCH_CHECK(b.dim() == 3 && b.size(0) == batch, "bmm_sparse: Expected the same batch sizes");
+    const Tensor side_by_side = multiply("bmm_sparse", one, b.transpose(0, 1).flatten(1));
+    return side_by_side.view({a.size(1), batch, b.size(2)}).transpose(0, 1).contiguous();
+  }
+  check_factors("bmm_sparse", a, b, 3);
+  const Tensor coo = to_coo(a);
+  const auto [rows, columns] = block_diagonal(coo._indices(), a.sizes());
+  return Csr::from_entries(rows, columns, coo._values(), batch * a.size(1), coo.is_coalesced())
+      .times(b.flatten(0, 1))
+      .view({batch, a.size(1), b.size(2)});
 }
 
 // The elements of a @ b that the CSR tensor `pattern` has entries for, in the compute type.
@@ -174,28 +190,77 @@ Tensor& addmv_out_sparse(const Tensor& self, const Tensor& mat, const Tensor& ve
 }
 
 Tensor bmm_sparse(const Tensor& self, const Tensor& mat2) {
-  TORCH_CHECK(self.is_sparse(), "bmm_sparse: Tensor 'self' must be sparse");
-  TORCH_CHECK(is_dense(mat2), "bmm_sparse: Tensor 'mat2' must be dense");
-  check_factors("bmm_sparse", self, mat2, 3);
-  const auto [rows, columns] = block_diagonal(self._indices(), self.sizes());
-  return Csr::from_entries(rows, columns, self._values(), self.size(0) * self.size(1),
-                           self.is_coalesced())
-      .times(mat2.flatten(0, 1))
-      .view({self.size(0), self.size(1), mat2.size(2)})
-      .to(self.scalar_type());
+  return multiply_batches(self, mat2).to(self.scalar_type());
 }
 
 Tensor& bmm_out_sparse(const Tensor& self, const Tensor& mat2, Tensor& out) {
   return store_result(out, bmm_sparse(self, mat2));
 }
 
+Tensor baddbmm_sparse(const Tensor& self, const Tensor& batch1, const Tensor& batch2,
+                      const at::Scalar& beta, const at::Scalar& alpha) {
+  TORCH_CHECK(is_dense(self), "baddbmm: Expected self to be strided, but got ", self.layout());
+  expect_dtype(self, batch1.scalar_type());
+  const Tensor sum = multiply_batches(batch1, batch2).mul_(alpha);
+  return (beta.equal(0) ? sum : sum.add_(self, beta)).to(self.scalar_type());
+}
+
+Tensor& baddbmm_out_sparse(const Tensor& self, const Tensor& batch1, const Tensor& batch2,
+                           const at::Scalar& beta, const at::Scalar& alpha, Tensor& out) {
+  return store_result(out, baddbmm_sparse(self, batch1, batch2, beta, alpha));
+}
+
+Tensor& baddbmm__sparse(Tensor& self, const Tensor& batch1, const Tensor& batch2,
+                        const at::Scalar& beta, const at::Scalar& alpha) {
+  return self.copy_(baddbmm_sparse(self, batch1, batch2, beta, alpha));
+}
+
+// The result is sparse in its rows, and has each in which `mat1` has an entry.
+Tensor hspmm_sparse(const Tensor& mat1, const Tensor& mat2) {
+  TORCH_CHECK(mat1.is_sparse() && is_dense(mat2), "hspmm: Expected a COO and a strided matrix");
+  check_factors("hspmm", mat1, mat2);
+  const Tensor coo = mat1.coalesce(), rows = coo._indices()[0];
+  const Csr occupied{boundaries(rows), as_indices(coo._indices()[1]), coo._values()};
+  return make_coo(rows.index_select(0, occupied.offsets.slice(0, 0, -1)).unsqueeze(0),
+                  occupied.times(mat2).to(mat1.scalar_type()), {mat1.size(0), mat2.size(1)},
+                  /*is_coalesced=*/true);
+}
+
+Tensor& hspmm_out_sparse(const Tensor& mat1, const Tensor& mat2, Tensor& out) {
+  return store_result(out, hspmm_sparse(mat1, mat2));
+}
+
+std::tuple<Tensor&, Tensor&> triangular_solve_out_sparse(const Tensor& self, const Tensor& matrix,
+                                                         bool upper, bool transpose, bool is_unit,
+                                                         Tensor& out, Tensor& unused) {
+  TORCH_CHECK(is_dense(self) && is_dense(out),
+              "triangular_solve: Expected b and the solution to be strided");
+  check_factors("triangular_solve", matrix, self);
+  TORCH_CHECK(matrix.size(0) == matrix.size(1), "triangular_solve: A must be square, but it is ",
+              matrix.size(0), " by ", matrix.size(1));
+  const Tensor solution = as_numbers(self).clone();
+  if (matrix._nnz() == 0) {
+    solution.fill_(NAN);  // As on the CPU and on CUDA, even with a unit diagonal.
+  } else if (solution.numel() > 0) {
+    const Csr rows = Csr::of(transpose ? matrix.t() : matrix);
+    const Tensor values = as_numbers(rows.values);
+    launch(kernels::SparseSolve{upper != transpose, is_unit},
+           {updates(solution), reads(rows.offsets), reads(rows.columns), reads(values)});
+  }
+  return {store_result(out, solution), unused};
+}
+
 Tensor sparse_sampled_addmm_sparse(const Tensor& self, const Tensor& mat1, const Tensor& mat2,
                                    const at::Scalar& beta, const at::Scalar& alpha) {
   TORCH_CHECK(self.layout() == at::kSparseCsr && self.dense_dim() == 0,
               "sampled_addmm: Expected self to have sparse csr layout, but got ", self.layout());
-  TORCH_CHECK(is_dense(mat1) && is_dense(mat2),
-              "sampled_addmm: Expected mat1 and mat2 to have strided layout");
-  check_factors("sampled_addmm", mat1, mat2, std::max<int64_t>(mat1.dim(), 2));
+  for (const auto& [name, factor] : {std::pair("mat1", mat1), std::pair("mat2", mat2)}) {
+    TORCH_CHECK(is_dense(factor), "sampled_addmm: Expected ", name,
+                " to have strided layout, but got ", factor.layout());
+    TORCH_CHECK(factor.dim() >= 2, "sampled_addmm: Expected ", name, " to be a matrix, got ",
+                factor.dim(), "-D tensor");
+  }
+  check_factors("sampled_addmm", mat1, mat2, mat1.dim());
   TORCH_CHECK(mat1.scalar_type() == self.scalar_type(),
               "sampled_addmm: Expected mat1 and self to have the same dtype, but got ",
               mat1.scalar_type(), " and ", self.scalar_type());

@@ -1,4 +1,4 @@
-"""The commonest trial: the same call on the device and on the CPU must do the same."""
+"""The commonest trial: a call on the device must do what its reference does."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -9,36 +9,33 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mapdevice_tools.conformance._checks.closeness import Closeness
+from mapdevice_tools.conformance._checks import references
+from mapdevice_tools.conformance._checks.closeness import THE_CPU, Closeness, Expected
+from mapdevice_tools.conformance._checks.references import Observation
 from mapdevice_tools.conformance._checks.staging import (
+    WIDER,
     Buffer,
+    Casts,
     Staged,
+    is_dense,
     leaves,
     map_leaves,
     name_of,
     tensors_in,
 )
 from mapdevice_tools.conformance._checks.trial import (
-    CpuFailsError,
+    AbsentError,
     MismatchError,
-    NoReferenceError,
     Trial,
+    UnjudgedError,
     UnsuitableError,
     explain,
     synchronize,
 )
+from mapdevice_tools.conformance._records import REFERENCES
 
 # Takes a result and the call's arguments, and removes what the op is free to choose.
 Canonical = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
-
-
-@dataclass(frozen=True)
-class Observation:
-    """All that one call did, on the CPU."""
-
-    result: Any
-    buffers: list[Buffer]
-    placements: list[str]  # Where each tensor of the result lay.
 
 
 @dataclass
@@ -52,6 +49,7 @@ class Comparison(Trial):
     # What it means if the CPU raises: "fails", "unsuitable", or "refusal", which the device must
     # repeat.
     cpu_error: str = "fails"
+    threads: int | None = None  # For the device, if it computes on the host's.
 
     @property
     def provokes_errors(self) -> bool:
@@ -60,18 +58,23 @@ class Comparison(Trial):
     def run(self, device: str) -> None:
         generator = torch.get_rng_state()
         try:
-            expected = self.observe("cpu")
+            expected = self.expect()
         except Exception as error:
-            return self._after_cpu_error(device, error)
+            return self._run_without_reference(device, error)
         if any(buffer.is_written_twice() for buffer in expected.buffers):
             raise UnsuitableError
         # Each device has its own random numbers. The "random" check tests those.
         is_random = not torch.equal(generator, torch.get_rng_state())
 
-        actual = self._observe_tested(device)
+        try:
+            actual = self.observe_tested(device)
+        except NotImplementedError as error:
+            if expected.source == THE_CPU:
+                raise
+            raise AbsentError(f"{explain(error)}\nThe CPU has no result in this dtype.") from error
         self._check_structure(actual, expected)
         self._check_writes(actual, expected)
-        if self.closeness.exact and actual.placements != expected.placements:
+        if expected.placements and actual.placements != expected.placements:
             raise MismatchError(
                 f"The result is {actual.placements}, and not {expected.placements}."
             )
@@ -86,21 +89,54 @@ class Comparison(Trial):
                 raise
             # The CPU has stride bugs of its own, so its result for plain tensors is right too.
             try:
-                plain = self._made_plain()
-                plain._check_values(actual, plain.observe("cpu"))
-            except CpuFailsError:
+                plain = self.made_plain()
+                plain._check_values(actual, plain.expect())
+            except UnjudgedError:
                 raise
             except Exception:
                 raise mismatch from None
 
-    def _observe_tested(self, device: str) -> Observation:
-        return self.observe(device)
+    def rehearse(self) -> None:
+        self.expect()
+        self._in_double()
 
-    def _made_plain(self) -> "Comparison":
+    def expect(self) -> Observation:
+        """What the first reference that can run the call says. Raises what the first one did."""
+        arguments = (self.args, self.kwargs)
+        wider = partial(self.observe, "cpu", references.widening(arguments))
+        sources: list[Callable[[], Observation]] = [
+            lambda: self.observe("cpu"),
+            lambda: references.narrowed(wider(), arguments),
+            lambda: references.by_formula(self.function, *arguments),
+        ]
+        assert len(sources) == REFERENCES
+        errors = []
+        for source in sources[self.distrust :]:
+            try:
+                return source()
+            except Exception as error:
+                errors.append(error)
+            # Another reference may accept arguments that the op rightly refuses.
+            if self.cpu_error != "fails" and not _lacks_kernel(errors[0]):
+                break
+        raise errors[0] if errors else NotImplementedError("each reference crashes")
+
+    def observe_tested(self, device: str) -> Observation:
+        before = torch.get_num_threads()
+        if self.threads is None or self.threads <= before:
+            return self.observe(device)
+        torch.set_num_threads(self.threads)
+        try:
+            return self.observe(device)
+        finally:
+            torch.set_num_threads(before)
+
+    def made_plain(self) -> "Comparison":
+        """With each tensor contiguous, and sharing nothing."""
         outputs = []
 
         def copy(leaf: Any) -> Any:
-            if not isinstance(leaf, Tensor) or leaf.layout != torch.strided:
+            if not is_dense(leaf):
                 return leaf
             plain = leaf.detach().clone(memory_format=torch.contiguous_format)
             if any(leaf is output for output in self.outputs):
@@ -110,31 +146,32 @@ class Comparison(Trial):
         args, kwargs = map_leaves(copy, (self.args, self.kwargs))
         return replace(self, args=args, kwargs=kwargs, outputs=outputs)
 
-    def observe(self, device: str, widen: bool = False) -> Observation:
-        staged = Staged(self.args, self.kwargs, device, widen)
+    def observe(self, device: str, casts: Casts | None = None) -> Observation:
+        return self.observe_staged(Staged(self.args, self.kwargs, device, casts), device)
+
+    def observe_staged(self, staged: Staged, device: str) -> Observation:
         try:
             result = self.function(*staged.args, **staged.kwargs)
         finally:
             synchronize(device)
         for buffer in staged.buffers:
             buffer.download()
-
-        wanted = torch.device(device)
-
-        def download(leaf: Any) -> Any:
-            if not isinstance(leaf, Tensor):
-                return leaf
-            if leaf.device.type != wanted.type or wanted.index not in (
-                None,
-                leaf.device.index or 0,
-            ):
-                raise MismatchError(f"A result is on {leaf.device}, not on {device}.")
-            return leaf.detach().cpu()
-
         placements = [
             self._placement(t, staged) for t in tensors_in(result) if self.closeness.exact
         ]
-        return Observation(map_leaves(download, result), staged.buffers, placements)
+        return Observation(
+            map_leaves(partial(_download, device), result), staged.buffers, placements
+        )
+
+    def _in_double(self, is_nudged: bool = False) -> Observation | None:
+        if self.distrust > 1:
+            return None
+        with suppress(Exception):
+            staged = Staged(self.args, self.kwargs, "cpu", WIDER)
+            if is_nudged:
+                references.nudge(staged)
+            return self.observe_staged(staged, "cpu")
+        return None
 
     def _placement(self, tensor: Tensor, staged: Staged) -> str:
         if self.outputs or not tensor.numel():
@@ -148,15 +185,22 @@ class Comparison(Trial):
             else kind
         )
 
-    def _after_cpu_error(self, device: str, error: Exception) -> None:
-        if self.cpu_error == "fails":
-            raise NoReferenceError(f"The CPU raises {explain(error)}") from error
-        # A check that a CPU kernel lacks for one dtype, or fails by accident, is no refusal.
-        is_accident = isinstance(error, NotImplementedError) or "INTERNAL ASSERT" in str(error)
-        if self.cpu_error == "unsuitable" or is_accident:
-            raise UnsuitableError from error
+    def _run_without_reference(self, device: str, error: Exception) -> None:
+        """The device still runs the call, since a crash is wrong whatever the answer is."""
+        # A check that a CPU kernel fails by accident is no refusal.
+        is_accident = _lacks_kernel(error) or "INTERNAL ASSERT" in str(error)
+        if self.cpu_error == "unsuitable" or (self.cpu_error == "refusal" and is_accident):
+            if self.distrust <= 1:
+                raise UnsuitableError from error
+        elif self.cpu_error == "refusal":
+            return self._check_refusal(device, error)
+        with suppress(Exception):
+            self.observe_tested(device)
+        raise UnjudgedError(f"No reference can run it: {explain(error)}") from error
+
+    def _check_refusal(self, device: str, error: Exception) -> None:
         try:
-            self.observe(device)
+            self.observe_tested(device)
         except NotImplementedError:
             raise UnsuitableError from None
         except MismatchError:
@@ -174,7 +218,7 @@ class Comparison(Trial):
             args, kwargs = self.arguments("meta")
             if got == _outline(self.function(*args, **kwargs)):
                 return
-        raise MismatchError(f"The result is {got}, where the CPU's is {wanted}.")
+        raise MismatchError(f"The result is {got}, where {expected.source} has {wanted}.")
 
     def _is_output(self, buffer: Buffer) -> bool:
         return any(argument is output for argument in buffer.arguments for output in self.outputs)
@@ -197,41 +241,66 @@ class Comparison(Trial):
             if b.after is not None and not self._is_output(b)
         ]
 
-        def values(observation: Observation) -> dict[str, Any]:
-            result = observation.result
-            if self.canonical:
-                result = self.canonical(result, self.args, self.kwargs)
-            named = {f"Result {i}": _dense(leaf) for i, leaf in enumerate(leaves(result))}
-            for i in updated:
-                for j, tensor in enumerate(observation.buffers[i].contents()):
-                    named[f"Tensor argument {i}{f' (view {j})' if j else ''}"] = tensor
-            return named
-
         @cache
-        def wide_values() -> dict[str, Any]:
+        def wide_values(is_nudged: bool) -> dict[str, Any]:
             with suppress(Exception):
-                return values(self.observe("cpu", widen=True))
+                return self._values(wide, updated) if (wide := self._in_double(is_nudged)) else {}
             return {}
 
-        def wide(name: str, like: Tensor) -> Tensor | None:
-            tensor = wide_values().get(name)
+        def wide(name: str, like: Tensor, is_nudged: bool = False) -> Tensor | None:
+            tensor = wide_values(is_nudged).get(name)
             if isinstance(tensor, Tensor) and tensor.shape == like.shape:
                 return None if tensor.dtype == like.dtype else tensor
             return None
 
-        ours, imprecise = values(actual), []
-        for name, cpus in values(expected).items():
-            if not isinstance(cpus, Tensor):
-                if ours[name] != cpus and repr(ours[name]) != repr(cpus):  # NaN is not NaN.
-                    raise MismatchError(f"{name} is {ours[name]!r}, where the CPU's is {cpus!r}.")
-            elif ours[name].shape == cpus.shape:  # Or else it is as PyTorch declares.
-                tensor = ours[name].to(cpus.dtype)
-                if self.closeness.check(name, tensor, cpus, partial(wide, name, cpus)):
-                    imprecise.append(name)
-        if imprecise:
-            raise CpuFailsError(
-                f"{imprecise[0]} is outside the tolerance of double precision, as the CPU's is."
+        def sensitivity(name: str, like: Tensor) -> Tensor | None:
+            exact, nudged = wide(name, like), wide(name, like, is_nudged=True)
+            return (
+                None if exact is None or nudged is None else references.sensitivity(exact, nudged)
             )
+
+        ours, doubts = self._values(actual, updated), []
+        for name, value in self._values(expected, updated).items():
+            if not isinstance(value, Tensor):
+                if ours[name] != value and repr(ours[name]) != repr(value):  # NaN is not NaN.
+                    raise MismatchError(
+                        f"{name} is {ours[name]!r}, where {expected.source} has {value!r}."
+                    )
+            elif ours[name].numel() == value.numel():
+                lazily = (partial(it, name, value) for it in (wide, sensitivity))
+                tensor = ours[name].to(value.dtype).reshape(value.shape)
+                if not self.closeness.check(
+                    name, tensor, Expected(value, expected.source, *lazily)
+                ):
+                    doubts.append(f"{name} strays from double precision, but half precision may.")
+            elif ours[name].numel():
+                doubts.append(f"{name} has the shape that PyTorch declares, and no reference has.")
+        if doubts:
+            raise UnjudgedError(doubts[0])
+
+    def _values(self, observation: Observation, updated: list[int]) -> dict[str, Any]:
+        """All that the call has computed, by name."""
+        result = observation.result
+        if self.canonical:
+            result = self.canonical(result, self.args, self.kwargs)
+        named = {f"Result {i}": _dense(leaf) for i, leaf in enumerate(leaves(result))}
+        for i in updated:
+            for j, tensor in enumerate(observation.buffers[i].contents()):
+                named[f"Tensor argument {i}{f' (view {j})' if j else ''}"] = tensor
+        return named
+
+
+def _lacks_kernel(error: Exception) -> bool:
+    return isinstance(error, NotImplementedError) or "not implemented for" in str(error)
+
+
+def _download(device: str, leaf: Any) -> Any:
+    if not isinstance(leaf, Tensor):
+        return leaf
+    wanted = torch.device(device)
+    if leaf.device.type != wanted.type or wanted.index not in (None, leaf.device.index or 0):
+        raise MismatchError(f"A result is on {leaf.device}, not on {device}.")
+    return leaf.detach().cpu()
 
 
 def _check_no_new_nan(actual: Observation, expected: Observation) -> None:

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from mapdevice_tools.conformance._checks._torch_private import OpInfo
+from mapdevice_tools.conformance._checks.databases import OpInfo
 from mapdevice_tools.conformance._checks.sampling import Sampling
 from mapdevice_tools.conformance._checks.staging import describe
 from mapdevice_tools.conformance._checks.trial import (
-    CpuFailsError,
     MismatchError,
     Trial,
+    UnjudgedError,
     explain,
     synchronize,
 )
@@ -28,13 +28,10 @@ class ErrorInputs(Trial):
         return True
 
     def run(self, device: str) -> None:
-        faults = list(self._faults(device))
-        cpus = list(self._faults("cpu")) if faults else []
-        for fault in faults:
-            if fault not in cpus:
-                raise MismatchError(fault)
-        if faults:
-            raise CpuFailsError(faults[0])
+        if self.distrust:
+            raise UnjudgedError("The CPU crashes on OpInfo's error inputs.")
+        if fault := next(self._faults(device), None):
+            raise MismatchError(fault)
 
     def _faults(self, device: str) -> Iterator[str]:
         Sampling(0, None).seed_generators()

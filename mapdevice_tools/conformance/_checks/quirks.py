@@ -1,4 +1,4 @@
-"""What an op leaves open, so that no device is blamed for a choice that it is free to make."""
+"""What sets some ops apart, so that no device is blamed for what an op leaves open."""
 
 import contextlib
 import re
@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from mapdevice_tools.conformance._checks._torch_private import (
+from mapdevice_tools.conformance._checks.closeness import Closeness
+from mapdevice_tools.conformance._checks.comparison import Comparison
+from mapdevice_tools.conformance._checks.databases import (
     BinaryUfuncInfo,
     OpInfo,
     UnaryUfuncInfo,
 )
-from mapdevice_tools.conformance._checks.closeness import Closeness
-from mapdevice_tools.conformance._checks.comparison import Canonical, Comparison
 from mapdevice_tools.conformance._checks.staging import WIDER, OnHost, tensors_in
 
 SPARSE = {"to_sparse", "sparse.sampled_addmm", "sparse.mm"}
@@ -43,9 +43,9 @@ _EXACT = re.compile(
 _PRODUCTS = ("softmax", "nn.functional.softmin", "cumprod", "prod")
 
 
-def closeness_of(op: OpInfo, dtype: torch.dtype, sample: Any) -> Closeness:
+def closeness_of(op: OpInfo, dtype: torch.dtype, kwargs: dict[str, Any]) -> Closeness:
     # Some samples in double precision have weights in single, which are summed as they are.
-    has_singles = any(tensor.dtype == torch.float32 for tensor in tensors_in(sample.kwargs))
+    has_singles = any(tensor.dtype == torch.float32 for tensor in tensors_in(kwargs))
     return Closeness(
         elementwise=is_elementwise(op) or op.name in _PRODUCTS,
         precision=torch.float32 if has_singles and dtype in WIDER.values() else None,
@@ -71,6 +71,78 @@ def is_algorithm(op: OpInfo) -> bool:
     family, _, name = op.name.partition(".")
     is_linalg = family == "linalg" and name not in _PLAIN_LINALG
     return is_linalg or family == "fft" or op.name in _ALGORITHMS
+
+
+# Their arguments must agree in ways that OpInfo does not state: they are sorted, or add up to a
+# size, or are the indices that another op has chosen.
+_STRUCTURED = re.compile(
+    r"""
+    searchsorted | bucketize | histogram(dd)? | _segment_reduce | lu_unpack | as_strided\w*
+    | resize(_as)?_ | gradient | _unsafe_masked_index\w* | unravel_index
+    | sparse\..* | torch\._scaled_mm\w*
+    | nn.functional.(max_unpool.d | ctc_loss | multilabel_margin_loss | fractional_max_pool.d)
+    """,
+    re.VERBOSE,
+)
+
+
+def is_structured(op: OpInfo) -> bool:
+    """Whether random values in the place of a sample's would make no sense."""
+    return (is_algorithm(op) and not _is_transform(op)) or bool(_STRUCTURED.fullmatch(op.name))
+
+
+def _is_transform(op: OpInfo) -> bool:
+    return op.name.startswith("fft.") or op.name == "stft"
+
+
+def dims_that_may_grow(op: OpInfo, tensor: Tensor) -> range:
+    """Of a structured argument, only the batch can be repeated."""
+    if op.variant_test_name == "circular":  # At other sizes, cropping leaves a part unwritten.
+        return range(1)
+    if not is_structured(op):
+        return range(tensor.ndim)
+    return range(tensor.ndim - 2 if is_algorithm(op) and op.name != "istft" else 0)
+
+
+def multiplies_elements(op: OpInfo) -> bool:
+    return op.name.rpartition(".")[2] in ("prod", "cumprod", "vander")
+
+
+def terms_in_one_element(op: OpInfo) -> int:
+    """A polynomial's terms cancel near each root, which one of many elements comes close to."""
+    return 16 if "_polynomial_" in op.name else 0
+
+
+def may_overwrite_inputs(op: OpInfo) -> bool:
+    return is_elementwise(op) or op.name in ("addcdiv", "addcmul", "clamp", "lerp", "where")
+
+
+# IEEE 754 and C fix the sign of a zero that these give. Between two zeros, a maximum is free.
+_SIGNED_ARITHMETIC = re.compile(
+    r"""
+    abs | neg | positive | add | sub | mul | square | div | true_divide | reciprocal | r?sqrt | fmod
+    | round | frexp | ldexp | expm1 | log1p | a?(sin|tan)h? | atan2 | erf | deg2rad | rad2deg
+    | __r(add|mul)__
+    """,
+    re.VERBOSE,
+)
+_CHOOSES_A_ZERO = re.compile(r".*(max|min|sort|median|unique|clamp|relu).*|topk|kthvalue|mode|sign")
+
+
+def fixes_signs_of_zeros(op: OpInfo) -> bool:
+    if _EXACT.fullmatch(op.name):
+        return not _CHOOSES_A_ZERO.fullmatch(op.name)
+    return bool(_SIGNED_ARITHMETIC.fullmatch(op.name))
+
+
+def takes_zeros(op: OpInfo) -> bool:
+    """Other ops gain nothing from more zeros, and many have no defined result for them."""
+    return is_elementwise(op) or (bool(_EXACT.fullmatch(op.name)) and not is_structured(op))
+
+
+def is_cuda_source(op: OpInfo) -> bool:
+    """These take a kernel's source code, and never reach the dispatcher."""
+    return op.name.startswith("jiterator_")
 
 
 def cancels_infinities(op: OpInfo) -> bool:
@@ -123,6 +195,21 @@ def mending_rows(op: OpInfo, function: Callable[..., Any]) -> Callable[..., Any]
     return attend
 
 
+def with_all_results(op: OpInfo) -> Callable[..., Any]:
+    """Outside training, the CPU's batch norm returns no statistics. PyTorch declares the running
+    ones for an accelerator, so those are their reference."""
+    if op.name not in ("native_batch_norm", "_native_batch_norm_legit"):
+        return op
+
+    def normalise(*args: Any, **kwargs: Any) -> Any:
+        result, mean, scale = op(*args, **kwargs)
+        if result.is_cpu and not mean.numel() and isinstance(args[3], Tensor) and not args[5]:
+            return result, args[3].to(mean), (args[4].double() + args[7]).rsqrt().to(scale)
+        return result, mean, scale
+
+    return normalise
+
+
 def takes_infinity(op: OpInfo, kwargs: dict[str, Any]) -> bool:
     """A causal mask may be added to an infinite score, or the score may never be computed."""
     return not _is_causal(op, kwargs)
@@ -134,7 +221,9 @@ def result_to_shape_out(op: OpInfo, trial: Comparison) -> Any:
     is_batch_norm = op.name.endswith(("batch_norm", "batch_norm_legit"))
     if is_batch_norm and not next(arg for arg in trial.args if isinstance(arg, bool)):
         return None
-    args, kwargs = trial.arguments("meta" if is_batch_norm else "cpu")
+    if not is_batch_norm:
+        return trial.expect().result
+    args, kwargs = trial.arguments("meta")
     return op(*args, **kwargs)
 
 
@@ -172,74 +261,6 @@ def arguments_of(op: OpInfo, sample: Any) -> tuple[tuple[Any, ...], dict[str, An
         return args, sample.kwargs | {"_random_samples": draws.to(args[0].dtype)}
     return args, sample.kwargs | ({"device": "cpu"} if op.is_factory_function else {})
 
-
-def _argument(args: tuple[Any, ...], kwargs: dict[str, Any], position: int, name: str) -> Any:
-    return args[position] if position < len(args) else kwargs.get(name)
-
-
-def _by_value(dim_position: int) -> Canonical:
-    """Among equal elements any index will do, so indices are replaced by what they point at."""
-
-    def canonical(result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        is_bare = isinstance(result, Tensor)
-        if kwargs.get("stable") or not args[0].ndim or (is_bare and result.shape != args[0].shape):
-            return result
-        indices = result if is_bare else result[1]
-        dim = _argument(args, kwargs, dim_position, "dim")
-        dim = -1 if dim is None else dim
-        if indices.ndim < args[0].ndim:
-            indices = indices.unsqueeze(dim)
-        # An index that is used twice points at the right value too.
-        repeats = int((indices.sort(dim).values.diff(dim=dim) == 0).sum())
-        return None if is_bare else result[0], args[0].gather(dim, indices), repeats
-
-    return canonical
-
-
-def _top_k(result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if _argument(args, kwargs, 4, "sorted") is False and args[0].ndim:
-        dim = _argument(args, kwargs, 2, "dim")
-        values, order = result[0].sort(dim)
-        result = values, result[1].gather(dim, order)
-    return _by_value(2)(result, args, kwargs)
-
-
-def _rebuilt(u: Tensor, s: Tensor, vh: Tensor) -> Any:
-    """Singular vectors may have any phase, but they are orthonormal and give back the matrix."""
-    dtype, wide, k = u.dtype, WIDER.get(u.dtype, u.dtype), s.shape[-1]
-    u, vh = u.to(wide), vh.to(wide)
-    matrix = (u[..., :k] * s.unsqueeze(-2)) @ vh[..., :k, :]
-    return s, [product.to(dtype) for product in (matrix, u.mH @ u, vh @ vh.mH)]
-
-
-def _eigenpairs(result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    values, vectors = result
-    return values, vectors.abs(), (args[0].to(vectors.dtype) @ vectors).abs()
-
-
-CANONICAL: dict[str, Canonical] = {
-    **dict.fromkeys(("sort", "argsort", "mode", "median", "nanmedian"), _by_value(1)),
-    "kthvalue": _by_value(2),
-    "topk": _top_k,
-    "svd": lambda result, args, kwargs: _rebuilt(result[0], result[1], result[2].mH),
-    "linalg.svd": lambda result, args, kwargs: _rebuilt(*result),
-    "linalg.eigh": lambda result, args, kwargs: _rebuilt(result[1], result[0], result[1].mH),
-    "linalg.eig": _eigenpairs,
-}
-
-
-def _pooled_among_ties(gradients: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Any of several equal elements may get a gradient, so only their total is compared."""
-    groups = args[0].detach().double().flatten().unique(return_inverse=True)[1]
-    totals = torch.zeros(len(groups), dtype=torch.float64)
-    totals.index_add_(0, groups, gradients[0].double().flatten())
-    return totals.to(gradients[0].dtype), gradients[1:]
-
-
-CANONICAL_GRADIENTS: dict[str, Canonical] = dict.fromkeys(
-    ("sort", "msort", "topk", "kthvalue", "mode", "median", "nanmedian", "quantile", "nanquantile"),
-    _pooled_among_ties,
-)
 
 # Muon orthogonalises its update in bfloat16, whatever the parameters' dtype.
 OPTIMIZER_PRECISION = {"Muon": torch.bfloat16}

@@ -7,12 +7,13 @@ arguments are made again as views of it.
 import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 from torch import Tensor
 
-WIDER = {
+Casts = dict[torch.dtype, torch.dtype]
+WIDER: Casts = {
     torch.float16: torch.float64,
     torch.bfloat16: torch.float64,
     torch.float32: torch.float64,
@@ -52,6 +53,10 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     return branches if isinstance(tree, list) else tuple(branches)
 
 
+def is_dense(leaf: Any) -> TypeGuard[Tensor]:
+    return isinstance(leaf, Tensor) and leaf.layout == torch.strided and not leaf.is_nested
+
+
 def name_of(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
@@ -77,6 +82,12 @@ def _view_like(tensor: Tensor, flat: Tensor) -> Tensor:
     return flat.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
 
 
+def _bits(flat: Tensor) -> Tensor:
+    return flat.view(
+        {1: torch.int8, 2: torch.int16, 4: torch.int32}.get(flat.itemsize, torch.int64)
+    )
+
+
 @dataclass
 class Buffer:
     """One storage, as a flat tensor, and the arguments that are views of it."""
@@ -88,7 +99,7 @@ class Buffer:
 
     def download(self) -> None:
         now = self.staged.cpu()
-        if now.numel() and not torch.equal(now.view(torch.uint8), self.before.view(torch.uint8)):
+        if now.numel() and not torch.equal(_bits(now), _bits(self.before)):
             self.after = now
 
     def contents(self) -> list[Tensor]:
@@ -115,14 +126,15 @@ class Buffer:
 
 
 class Staged:
-    """A call's arguments on a device. With `widen`, all floating point is in double precision."""
+    """A call's arguments on a device, with each dtype that `casts` has replaced."""
 
     def __init__(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], device: str, widen: bool = False
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], device: str, casts: Casts | None = None
     ) -> None:
         self._device = device
-        self._dtypes = WIDER if widen else {}
+        self._dtypes = casts or {}
         self._buffers: dict[tuple[int, torch.dtype], Buffer] = {}
+        self._placed: dict[int, Tensor] = {}  # A tensor that is given twice stays one tensor.
         self.args: tuple[Any, ...] = map_leaves(self._place, args)
         self.kwargs: dict[str, Any] = map_leaves(self._place, kwargs)
 
@@ -140,7 +152,10 @@ class Staged:
         if leaf is None or isinstance(leaf, (int, float)):
             return leaf
         if isinstance(leaf, Tensor):
-            return self._place_tensor(leaf).detach().requires_grad_(leaf.requires_grad)
+            if id(leaf) not in self._placed:
+                placed = self._place_tensor(leaf).detach()
+                self._placed[id(leaf)] = placed.requires_grad_(leaf.requires_grad)
+            return self._placed[id(leaf)]
         if isinstance(leaf, torch.dtype):
             return self._dtypes.get(leaf, leaf)
         if isinstance(leaf, torch.nn.Module):

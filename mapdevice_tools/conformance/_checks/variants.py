@@ -33,6 +33,11 @@ def strided(tensor: Tensor) -> Tensor:
     return guarded(tensor.permute(order), 2).permute(order).copy_(tensor)
 
 
+def transposed(tensor: Tensor) -> Tensor | None:
+    """Dense, with the last two dimensions in the other order, as a linear layer's weight is."""
+    return tensor.mT.contiguous().mT if tensor.ndim > 1 else None
+
+
 def expanded(tensor: Tensor, keep: int = 0) -> Tensor | None:
     """With a stride of zero, but not in the last `keep` dimensions."""
     dim = next((d for d in range(tensor.ndim - keep) if tensor.shape[d] > 1), None)
@@ -42,6 +47,10 @@ def expanded(tensor: Tensor, keep: int = 0) -> Tensor | None:
 def channels_last(tensor: Tensor) -> Tensor | None:
     layout = {4: torch.channels_last, 5: torch.channels_last_3d}.get(tensor.ndim)
     return None if layout is None else tensor.clone(memory_format=layout)
+
+
+def channels_last_at_an_offset(tensor: Tensor) -> Tensor | None:
+    return offset(tensor.movedim(1, -1)).movedim(-1, 1) if tensor.ndim in (4, 5) else None
 
 
 def conjugate(tensor: Tensor) -> Tensor | None:
@@ -66,3 +75,25 @@ def emptied(tensor: Tensor, dim: int, size: int) -> Tensor | None:
     if not tensor.ndim or tensor.shape[dim] != size:
         return None
     return tensor.narrow(dim, 0, 0).clone()
+
+
+def zeroed(tensor: Tensor, chooser: random.Random | None) -> Tensor | None:
+    """With zeros of both signs in half of the elements or, with no chooser, -0.0 in all."""
+    if not tensor.is_floating_point() or not tensor.numel():
+        return None
+    if chooser is None:
+        return torch.full_like(tensor, -0.0)
+    lots = torch.randint(4, tensor.shape, generator=generator_of(chooser))
+    return tensor.masked_fill(lots == 0, 0.0).masked_fill(lots == 1, -0.0)
+
+
+def as_out(like: Tensor, step: int | None) -> Tensor:
+    """An `out=` for such a result. With no step it is empty, for the op to resize."""
+    # An op may resize an empty tensor, so that gets no guard to grow into.
+    if step and like.numel():
+        return guarded(like, step)
+    return torch.empty(like.shape if step else 0, dtype=like.dtype)
+
+
+def generator_of(chooser: random.Random) -> torch.Generator:
+    return torch.Generator().manual_seed(chooser.getrandbits(32))

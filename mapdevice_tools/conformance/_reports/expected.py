@@ -2,17 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from mapdevice_tools.conformance._records import FAILURES, Case, Result, dtype_name, is_named_by
+from mapdevice_tools.conformance._names import Names, is_named_by
+from mapdevice_tools.conformance._records import FAILURES, Case, Result
 
 VERSION = "1"
 _KEYS = (*Case._fields, "status", "reason")
+_STATUSES = ("absent", *FAILURES)
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,11 @@ class ExpectedFailure:
     statuses: tuple[str, ...]
     reason: str
     place: str
+
+    def spelt(self, names: Names) -> list["ExpectedFailure"]:
+        """With `mm` for `aten::mm`, and `float32` for `fp32`."""
+        fields = map(names.patterns, Case._fields, self.pattern)
+        return [replace(self, pattern=Case(*pattern)) for pattern in product(*fields)]
 
     def matches(self, case: Case) -> bool:
         return all(map(is_named_by, case, self.pattern))
@@ -59,15 +66,13 @@ def read_expected_failures(path: Path) -> list[ExpectedFailure]:
         ops, dtypes, checks = (
             words(fields[key]) if key in fields else ["*"] for key in Case._fields
         )
-        statuses = (
-            tuple(map(str.lower, words(fields["status"]))) if "status" in fields else ("fail",)
-        )
-        if not set(statuses) <= set(FAILURES):
-            raise ValueError(f"{place(node)}: a status is one of {', '.join(FAILURES)}.")
+        given = words(fields["status"]) if "status" in fields else ["fail", "absent"]
+        statuses = tuple(map(str.lower, given))
+        if not set(statuses) <= set(_STATUSES):
+            raise ValueError(f"{place(node)}: a status is one of {', '.join(_STATUSES)}.")
         reason = " ".join(words(fields["reason"]))
-        for op, dtype, check in product(ops, dtypes, checks):
-            pattern = Case(op, dtype_name(dtype), check.lower())
-            yield ExpectedFailure(pattern, statuses, reason, place(node))
+        for pattern in product(ops, dtypes, checks):
+            yield ExpectedFailure(Case(*pattern), statuses, reason, place(node))
 
     try:
         root = yaml.compose(path.read_bytes(), yaml.SafeLoader)

@@ -11,6 +11,7 @@ from mapdevice_tools.conformance._reports.text import details, printable, score_
 from mapdevice_tools.conformance._reports.verdict import TIERS, Verdict, tiers_by_op
 
 JSON_NAME = "report.json"
+_UNSUITED = "No sample suits the check."
 
 
 def write_reports(folder: Path, report: Report, verdict: Verdict) -> list[Path]:
@@ -49,11 +50,10 @@ def _render_junit(report: Report, verdict: Verdict) -> str:
             continue
         message = result.message.partition("\n")[0]
         if verdict.counts_against(result):
-            tag = "failure" if result.status == "fail" else "error"
+            tag = "error" if result.status in ("hang", "crash") else "failure"
         else:
             tag = "skipped"
-            excuse = {"skip": "No sample suits the check.", "cpu-fails": f"As the CPU: {message}"}
-            message = verdict.tolerated(result) or excuse[result.status]
+            message = verdict.tolerated(result) or f"{result.status}: {message or _UNSUITED}"
         element = ElementTree.SubElement(case, tag, message=printable(message))
         element.text = details(result, report.settings)
 

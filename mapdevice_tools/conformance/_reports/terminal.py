@@ -22,6 +22,8 @@ def render_summary(report: Report, verdict: Verdict) -> str:
     lines = [f"{settings.device} on PyTorch {report.torch}, {samples}, seed {settings.seed}", ""]
     lines += [*_status_table(report), "", *_aligned(score_table(report, verdict))]
 
+    lines += _listing("Absent from the runtime", _absent_features(report), most=None)
+    lines += _listing("Tests that do not apply", _reasons_to_skip(report))
     scope = " on these samples" if settings.samples else ""
     lines += _listing(
         f"Expected to fail, but passing{scope}",
@@ -33,10 +35,11 @@ def render_summary(report: Report, verdict: Verdict) -> str:
     lines += _listing("Regressions" if verdict.baseline else "Unexpected failures", blamed)
 
     failures = sum(result.failed for result in report.results)
-    expected = sum(verdict.reason(result) is not None for result in report.results)
+    expected = sum(r.failed and verdict.reason(r) is not None for r in report.results)
     counts = f"{len(report.results):,} cases, {failures:,} failures, {expected:,} of them expected"
     if verdict.baseline:
-        counts += f" and {failures - expected - len(blamed):,} no worse than the baseline"
+        excused = sum(r.failed and verdict.tolerated(r) is not None for r in report.results)
+        counts += f" and {excused - expected:,} no worse than the baseline"
     lines += ["", f"{'FAILED' if blamed else 'PASSED'}: {counts}."]
     return printable("\n".join(lines))
 
@@ -46,6 +49,26 @@ def _status_table(report: Report) -> list[str]:
     checks = [check for check in CHECKS if any(counts[check, status] for status in STATUSES)]
     rows = [[check, *(f"{counts[check, status]:,}" for status in STATUSES)] for check in checks]
     return _aligned([["Cases", *STATUSES], *rows])
+
+
+def _absent_features(report: Report) -> list[str]:
+    """A line for each feature, with its chapter of the guide, which ends each message."""
+    found: dict[str, list[Result]] = {}
+    for result in report.results:
+        if result.case.check == "runtime":
+            found.setdefault(result.case.op.rpartition(".")[0], []).append(result)
+    lines = []
+    for feature, results in found.items():
+        if absent := [result for result in results if result.status == "absent"]:
+            part = "" if absent == results else f" ({len(absent)} of {len(results)} promises)"
+            lines.append(f"{feature}{part}. {absent[0].message.splitlines()[-1]}")
+    return lines
+
+
+def _reasons_to_skip(report: Report) -> list[str]:
+    skipped = [r for r in report.results if r.case.check == "tests" and r.status == "skip"]
+    counts = Counter(result.message.partition("\n")[0][:90] for result in skipped)
+    return [f"{count:6,}  {reason}" for reason, count in counts.most_common()]
 
 
 def _aligned(rows: list[list[str]]) -> list[str]:

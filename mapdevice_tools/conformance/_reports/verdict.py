@@ -1,6 +1,6 @@
 """Weighs a report against the expected failures and a baseline."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from mapdevice_tools.conformance._records import FAILURES, STATUSES, Case, Report, Result
@@ -12,21 +12,29 @@ KINDS = {
     "module": "Modules",
     "optimizer": "Optimizers",
     "distribution": "Other distributions",
+    "runtime": "The runtime's contract",
+    "test": "Tests",
 }
 # From the device's own work to the most foreign. An op has the last tier among those it reaches.
 TIERS = ("runtime", "kernel", "composite", "library", "host")
+_MISSES = ("absent", *FAILURES)
 
 
 @dataclass(frozen=True)
 class Score:
-    """Counts of op and dtype pairs."""
+    """Counts of op and dtype pairs. Each pair is in one of the four that follow the total."""
 
     pairs: int
-    pass_all: int  # They pass every check.
-    judged: int  # The CPU can run them at all,
-    match_cpu: int  # and of those, these pass every check that the CPU passes.
+    passed: int  # They pass every check.
+    failed: int
+    absent: int
+    unjudged: int  # Nothing is wrong in them, but nothing can judge some trial.
     in_baseline: int  # They pass every check in the baseline,
     still_pass: int  # and of those, these fail none now.
+
+    @property
+    def judged(self) -> int:
+        return self.pairs - self.unjudged
 
 
 def pair_statuses(results: list[Result]) -> dict[tuple[str, str], str]:
@@ -55,20 +63,23 @@ class Verdict:
         if not result.failed or self.baseline is None:
             return None
         before = self._before.get(result.case)
-        if before is None:
-            return "The baseline lacks this case." if result.status == "fail" else None
+        if before is None or before.status == "unjudged":
+            return "The baseline does not judge this case." if result.status == "fail" else None
         # A wrong number that has become a crash is worse than it was.
         is_worse = before.status == "fail" and result.status != "fail"
         return "It fails in the baseline too." if before.failed and not is_worse else None
 
     def counts_against(self, result: Result) -> bool:
-        return result.failed and self.tolerated(result) is None
+        before = self._before.get(result.case)
+        is_lost = result.status == "absent" and before is not None and before.status == "pass"
+        return (result.failed or is_lost) and self.tolerated(result) is None
 
     def now_passing(self, report: Report) -> list[ExpectedFailure]:
         """The expected failures that were run, and did not happen."""
         ran = {result.case: result for result in report.results if result.status != "skip"}
+        missed = {case for case, result in ran.items() if result.status in _MISSES}
         found = matching_cases(self.expected, ran)
-        return [e for e, cases in found if cases and not any(ran[case].failed for case in cases)]
+        return [entry for entry, cases in found if cases and missed.isdisjoint(cases)]
 
     def fixed(self, report: Report) -> list[Case]:
         """The cases that fail in the baseline and pass now."""
@@ -80,22 +91,20 @@ class Verdict:
         before = pair_statuses(
             [self._before[r.case] for r in report.results if r.case in self._before]
         )
-        # On a pair whose samples the CPU cannot run, a backend with no kernel would look sound.
-        unjudged = {r.case[:2] for r in report.results if r.case.check == "values" and not r.trials}
         scores = {}
         for kind in KINDS:
             statuses = {pair: s for pair, s in now.items() if report.kinds[pair[0]] == kind}
-            sound = {pair for pair, status in statuses.items() if status not in FAILURES}
+            counts = Counter(statuses.values())
             passed_before = {pair for pair in statuses if before.get(pair) == "pass"}
-            untried = sound & unjudged
             if statuses:
                 scores[kind] = Score(
                     pairs=len(statuses),
-                    pass_all=list(statuses.values()).count("pass"),
-                    judged=len(statuses) - len(untried),
-                    match_cpu=len(sound - untried),
+                    passed=counts["pass"],
+                    failed=sum(counts[status] for status in FAILURES),
+                    absent=counts["absent"],
+                    unjudged=counts["unjudged"],
                     in_baseline=len(passed_before),
-                    still_pass=len(passed_before & sound),
+                    still_pass=sum(statuses[pair] not in _MISSES for pair in passed_before),
                 )
         return scores
 

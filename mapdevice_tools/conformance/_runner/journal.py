@@ -11,10 +11,10 @@ from mapdevice_tools.conformance._records import VERSION, Case, Result, Settings
 
 
 class Journal:
-    """A line of JSON for each result. Only the very same run finds the file again."""
+    """A line of JSON for each result. Only the same run on the same build finds the file again."""
 
-    def __init__(self, folder: Path, settings: Settings, torch: str, cases: list[Case]) -> None:
-        run = json.dumps([VERSION, asdict(settings), torch, cases], sort_keys=True)
+    def __init__(self, folder: Path, settings: Settings, build: str, cases: list[Case]) -> None:
+        run = json.dumps([VERSION, asdict(settings), build, cases], sort_keys=True)
         self._path = folder / f"unfinished-{hashlib.sha256(run.encode()).hexdigest()[:12]}.jsonl"
         self._lock = threading.Lock()
 

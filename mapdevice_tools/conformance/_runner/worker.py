@@ -2,6 +2,7 @@
 
 import ctypes
 import faulthandler
+import gc
 import importlib
 import multiprocessing
 import os
@@ -22,7 +23,7 @@ from mapdevice_tools.conformance._records import Settings
 
 # A fork would inherit the threads and the device state of whatever called us.
 _PROCESSES = multiprocessing.get_context("spawn")
-_START_SECONDS = 300
+START_SECONDS = 300
 
 
 class _Beacon(ctypes.Structure):
@@ -56,14 +57,18 @@ class Worker:
         theirs.close()
         assert self._process.pid
         self._group = self._process.pid
+        self._is_ready = False
 
     def wait_until_ready(self) -> None:
+        if self._is_ready:
+            return
         try:
-            problem = self._receive(_START_SECONDS)
+            problem = self._receive(START_SECONDS)
         except WorkerLostError as error:
             problem = str(error)
         if problem:
             raise RuntimeError(f"cannot test the device {self._device!r}: {problem}")
+        self._is_ready = True
 
     def ask(self, request: str, *args: Any, timeout: float) -> Any:
         """Return the process's answer, unless one trial takes over `timeout` seconds."""
@@ -124,6 +129,8 @@ def _serve(settings: Settings, threads: int, pipe: Connection, beacon: _Beacon, 
     # Inductor makes progress bars, whose default lock is a semaphore that a kill would leak.
     tqdm.set_lock(threading.RLock())
     sys.path.append(os.getcwd())  # For --import.
+    # Some trials take more threads than their share, which must not spin on another's core.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
     def announce(label: str) -> None:
         beacon.count += 1
@@ -140,6 +147,7 @@ def _serve(settings: Settings, threads: int, pipe: Connection, beacon: _Beacon, 
         torch.set_num_threads(threads)
         judge = Judge(settings, announce)
         judge.check_device()
+        gc.freeze()  # The databases are millions of objects, which each collection would walk.
     except Exception as error:
         pipe.send(f"{type(error).__name__}: {str(error)[:600]}")
         return

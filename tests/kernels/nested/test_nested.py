@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from support import assert_same, check_against_cpu, sample
+from support import INTEGERS, assert_same, check_against_cpu, sample
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(prototype stage|enable_nested_tensor)")
 
@@ -145,3 +145,61 @@ def test_the_offsets_of_a_view_must_be_on_the_host():
     buffer, ones = torch.ones(2, device="mapdev"), torch.ones(2, 1, dtype=torch.long)
     with pytest.raises(RuntimeError, match="must be on the CPU"):
         torch._nested_view_from_buffer(buffer, ones, ones, torch.arange(2, device="mapdev"))
+
+
+@pytest.mark.parametrize(
+    ("shapes", "dense"),
+    [([(2,), (5,)], (2, 1)), ([(2, 3), (5, 3)], (2, 1, 3)), ([(3, 2, 4), (3, 5, 1)], (3, 1, 1))],
+)
+def test_a_dense_operand_broadcasts_as_on_cuda(shapes, dense):
+    parts, other = [sample(*shape) for shape in shapes], sample(*dense, seed=1)
+    others = other if len(dense) > len(shapes[0]) else [other] * 2
+    x, y = torch.nested.nested_tensor(parts, device="mapdev"), other.to("mapdev")
+    assert_same(x.add(y, alpha=2).unbind(), [a + 2 * b for a, b in zip(parts, others, strict=True)])
+    assert_same((x * y).unbind(), [a * b for a, b in zip(parts, others, strict=True)])
+
+
+@pytest.mark.parametrize("dtype", INTEGERS, ids=str)
+def test_a_jagged_extreme_of_integers_ignores_the_padding(dtype):
+    limits = torch.iinfo(dtype)
+    parts = [torch.tensor(it, dtype=dtype) for it in ([limits.min], [limits.max], [1, 2, 3])]
+    x = torch.nested.nested_tensor(parts, layout=torch.jagged, device="mapdev")
+    assert_same([x.amax(1), x.amin(1)], [torch.stack([f(it) for it in parts]) for f in (max, min)])
+
+
+@pytest.mark.parametrize("is_causal", [False, True])
+def test_cudas_attention_ops_take_nested_tensors(is_causal):
+    def run(attend, parts):
+        leaves = [[it.detach().requires_grad_() for it in tensors] for tensors in parts]
+        results = attend(*leaves)
+        loss = sum(it.float().square().sum() for it in results)
+        return results, torch.autograd.grad(loss, [it for tensors in leaves for it in tensors])
+
+    def nested(tensors):
+        return torch.nested.as_nested_tensor([it.transpose(0, 1) for it in tensors]).transpose(1, 2)
+
+    def flash(*parts):
+        op = torch.ops.aten._scaled_dot_product_flash_attention
+        return op(*map(nested, parts), is_causal=is_causal)[0].unbind()
+
+    def one_by_one(*parts):
+        attend = F.scaled_dot_product_attention
+        return [attend(*it, is_causal=is_causal) for it in zip(*parts, strict=True)]
+
+    parts = [[sample(2, n, 8, seed=seed).half() for n in (5, 70, 1)] for seed in range(3)]
+    moved = [[it.to("mapdev") for it in tensors] for tensors in parts]
+    expected = run(one_by_one, parts)
+    assert_same(run(flash, moved), expected, rtol=2e-2, atol=2e-2)
+    op = torch.ops.aten._scaled_dot_product_efficient_attention
+    result = op(*map(nested, moved), None, False, is_causal=is_causal)[0]
+    assert_same(result.unbind(), expected[0], rtol=2e-2, atol=2e-3)
+
+
+def test_projections_of_nested_sequences_are_padded_to_eight():
+    parts, bias = sequences(12, [5, 10]), sample(12)
+    x = torch.nested.nested_tensor(parts, device="mapdev")
+    expected = torch.zeros(3, 2, 2, 16, 2)
+    for i, part in enumerate(parts):
+        expected[:, i, :, : len(part)] = (part + bias).view(-1, 3, 2, 2).permute(1, 2, 0, 3)
+    expected[0] /= 2**0.5
+    assert_same(torch._transform_bias_rescale_qkv(x, bias.to("mapdev"), 2), expected.unbind())

@@ -344,6 +344,12 @@ def test_where_takes_several_cpu_scalars():
     assert_same(torch.where(mask.to("mapdev"), a, b), torch.where(mask, a, b))
 
 
+def test_masked_fill_warns_of_an_expanded_tensor():
+    x = torch.zeros(1, device="mapdev").expand(3)
+    with pytest.warns(UserWarning, match="masked_fill_ on expanded tensors"):
+        x.masked_fill_(x == 0, 1)
+
+
 @pytest.mark.filterwarnings("ignore:Use of masked_fill_ on expanded")
 def test_masked_fill_of_an_expanded_tensor():
     mask = sample(3, 20) > 0.5

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import itertools
 
 import pytest
 import torch
@@ -320,7 +321,7 @@ def test_bad_operands_are_refused():
     a, b = torch.eye(2).to_sparse().mapdev(), torch.eye(2).mapdev()
     for call, message in [
         (lambda: a @ torch.ones(3, 2).mapdev(), "cannot be multiplied"),
-        (lambda: a @ b.double(), "expected scalar type Float"),
+        (lambda: a @ b.double(), "mat1 dtype Float does not match mat2 dtype Double"),
         (lambda: a @ b.cpu(), "same device"),
         (lambda: b.cpu() + a, "same device"),
         (lambda: a + a.to("mapdev:1"), "same device"),
@@ -332,3 +333,78 @@ def test_bad_operands_are_refused():
     ]:  # fmt: skip
         with pytest.raises(RuntimeError, match=message):
             call()
+
+
+@pytest.mark.parametrize("softmax", [torch.sparse.softmax, torch.sparse.log_softmax])
+@pytest.mark.parametrize("dim", [0, 1, 2])
+def test_softmax_has_a_gradient(softmax, dim):
+    def run(x, upstream):
+        x = x.detach().requires_grad_()
+        y = softmax(x * 30, dim)
+        return y, torch.autograd.grad(y, x, upstream)[0].to_dense()
+
+    inputs = (scattered((9, 40, 3), 200, dtype=torch.float64, seed=seed) for seed in (0, 1))
+    check(run, *inputs)
+
+
+@pytest.mark.parametrize("dim", [0, 1, 2])
+def test_index_select_repeats_slices(dim):
+    x, index = scattered((9, 7, 5), 60), torch.tensor([4, 0, -1 if dim < 2 else 1, 4, 2])
+    check(lambda x, index: x.index_select(dim, index).coalesce(), x, index)
+    check(lambda x, index: x.index_select(dim, index[:0]).coalesce(), x, index)
+    with pytest.raises(IndexError, match="index contains 9 that is out of range"):
+        x.to("mapdev").index_select(dim, torch.tensor([1, 9]).to("mapdev"))
+
+
+@pytest.mark.parametrize("entries", [0, 1, 30])
+def test_hspmm_has_the_rows_with_entries(entries):
+    check(lambda a, b: torch.hspmm(a, b).coalesce(), scattered((20, 7), entries), sample(7, 19))
+
+
+@pytest.mark.parametrize("dims", [[0], [1], [0, 1]])
+def test_a_product_over_stored_entries(dims):
+    x = holes(6, 9, dtype=torch.complex64).to_sparse_csr()
+    check(lambda x: torch._sparse_csr_prod(x, dims, True).to_dense(), x)
+
+
+def test_a_batch_of_csr_matrices_multiplies():
+    a, b, c = sample(3, 6, 7) * (holes(6, 7) != 0), sample(3, 7, 19), sample(3, 6, 19)
+    x, y, z = a.to_sparse_csr().to("mapdev"), b.to("mapdev"), c.to("mapdev")
+    assert_same([x.bmm(y), z.baddbmm(x, y, beta=2, alpha=3)], [a @ b, 2 * c + 3 * (a @ b)])
+
+
+@pytest.mark.parametrize("layout", [CSR, BSR])
+@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])
+@pytest.mark.parametrize("flags", itertools.product([False, True], repeat=3), ids=str)
+@pytest.mark.filterwarnings("ignore:torch.triangular_solve is deprecated")
+def test_a_triangular_solve_matches_the_dense_one(layout, dtype, flags):
+    a, b = holes(40, 40, dtype=dtype) / 4 + 2 * torch.eye(40), sample(40, 37, dtype=dtype)
+    solved = torch.triangular_solve(b.to("mapdev"), convert(a, layout).to("mapdev"), *flags)
+    assert_same(solved.solution, torch.triangular_solve(b, a, *flags).solution)
+
+
+@pytest.mark.parametrize("layout", [CSR, CSC])
+def test_alpha_scales_the_compressed_operand_as_on_the_cpu(layout):
+    check(lambda x, y: x.add(y, alpha=3), convert(holes(4, 6), layout), sample(4, 6))
+
+
+@pytest.mark.parametrize("layout", [CSR, CSC])
+def test_an_empty_compressed_tensor_is_a_valid_matrix(layout):
+    torch.full((64,), 7, device="mapdev")  # What the allocator hands out next.
+    with torch.sparse.check_sparse_tensor_invariants():
+        empty = torch.empty(2, 3, 5, layout=layout, device="mapdev")
+        check(lambda x, y: (x * y).to_dense(), holes(4, 6).to_sparse_csr(), sample(4, 6))
+    assert_same(empty.to_dense(), torch.zeros(2, 3, 5))
+
+
+def test_a_number_keeps_the_entries_of_an_uncoalesced_one():
+    repeated = torch.sparse_coo_tensor(torch.zeros(0, 4, dtype=torch.long), sample(4), ())
+    check(lambda a, b: [(a * b)._nnz(), (b * a)._nnz()], repeated, torch.tensor(2.0).to_sparse())
+
+
+def test_the_gradient_of_softmax_along_a_negative_dimension():
+    """The CPU's is wrong there, so the reference is the dense op."""
+    x, upstream = sample(5, 7).requires_grad_(), sample(5, 7, seed=1)
+    sparse = x.detach().to_sparse().to("mapdev").requires_grad_()
+    torch.sparse.log_softmax(sparse, -1).backward(upstream.to_sparse().to("mapdev"))
+    assert_same(sparse.grad.to_dense(), torch.autograd.grad(x.log_softmax(-1), x, upstream)[0])

@@ -84,3 +84,10 @@ def test_bad_arguments(factory, arguments, dtype, message):
 def test_range_without_a_step():
     out = torch.empty(4, device="mapdev")
     assert torch.ops.aten.range.out_(0, 3, out=out).tolist() == [0, 1, 2, 3]
+
+
+def test_a_long_linspace_is_accurate_where_it_crosses_zero():
+    step = torch.tensor(6000.0).div(16356).double()
+    expected = -3000 + step * torch.arange(8170, 8178)
+    line = torch.linspace(-3000, 3000, 16357, device="mapdev")
+    assert_same(line[8170:8178], expected.float(), rtol=1e-6, atol=0)
