@@ -510,6 +510,13 @@ ops:
   # Fourier transforms, in float32, float64, complex64 and complex128
   - {op: [_fft_c2c, _fft_r2c, _fft_c2r], tier: library}
 
+  # The functions of torch.fft, which also take float16 and complex32
+  - op: [fft_fft, fft_ifft, fft_rfft, fft_irfft, fft_hfft, fft_ihfft,
+         fft_fft2, fft_ifft2, fft_rfft2, fft_irfft2, fft_hfft2, fft_ihfft2,
+         fft_fftn, fft_ifftn, fft_rfftn, fft_irfftn, fft_hfftn, fft_ihfftn]
+    tier: composite
+    boxed: transform_in_single_precision
+
   # ==== conv ====
 
   # Convolution. F.conv1d, conv2d, conv3d and their transposes arrive as the first of these.

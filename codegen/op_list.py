@@ -14,7 +14,7 @@ TIERS = ("runtime", "kernel", "composite", "library", "host", "absent")
 RESULTS = ("promoted", "float", "bool")
 KEYS = (
     *("op", "tier", "kernel", "dtypes", "layouts", "result"),
-    *("reuse", "own_checks", "mixes_devices", "waits", "reason", "torch"),
+    *("reuse", "boxed", "own_checks", "mixes_devices", "waits", "reason", "torch"),
 )
 
 # Each name for a set of dtypes, as its basic groups. "all" is not checked at run time.
@@ -87,6 +87,7 @@ class Entry:
     dtype_names: tuple[str, ...]
     result: str | None
     reuse: bool
+    boxed: Word | None
     own_checks: bool
     mixes_devices: bool
     waits: bool
@@ -195,6 +196,7 @@ class _Reader:
                 dtype_names=tuple(name.one_of("dtype set", DTYPE_SETS) for name in dtypes),
                 result=self.word(result).one_of("result", RESULTS) if result else None,
                 reuse=self.flag(fields.get("reuse")),
+                boxed=self.word(fields["boxed"]) if "boxed" in fields else None,
                 own_checks=self.flag(fields.get("own_checks")),
                 mixes_devices=self.flag(fields.get("mixes_devices")),
                 waits=self.flag(fields.get("waits")),

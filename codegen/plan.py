@@ -18,6 +18,7 @@ class Route(Enum):
     ABSENT = auto()  # An error that gives the entry's reason.
     REUSE = auto()  # PyTorch's own device-independent front end.
     FRONT_END = auto()  # A function of the op's name in csrc/ops.
+    BOXED = auto()  # A function in csrc/ops that takes any op's arguments, on a stack.
     DERIVED = auto()  # The front end of the functional form, then a copy.
     POINTWISE = auto()  # The functor, with the schema's scalars as its fields.
     FOREACH = auto()  # The functor over lists of tensors, or else PyTorch's loop over them.
@@ -94,6 +95,12 @@ def _plan(
         return Op(entry, f, structured, Route.HOST)
     if entry.tier == "absent":
         return Op(entry, f, structured, Route.ABSENT)
+    if entry.boxed:
+        if entry.boxed.text not in sources.front_ends:
+            entry.boxed.reject_unknown("front end", sorted(sources.front_ends))
+        return Op(
+            entry, f, None, Route.BOXED, entry.boxed.text, sources.front_ends[entry.boxed.text]
+        )
     if entry.reuse and (shared := schemas.shared_kernel(f, entry.layout)):
         return Op(entry, f, structured, Route.REUSE, shared)
     # For other layouts PyTorch often shares every form but out=, which then needs a front end.

@@ -36,8 +36,8 @@ def _stem(op: Op) -> str:
 
 
 def _render_file(stem: str, ops: list[Op]) -> str:
-    wrapped = [op for op in ops if op.route not in (Route.HOST, Route.ABSENT)]
-    ours = [op for op in ops if op.route in (Route.FRONT_END, Route.DERIVED)]
+    wrapped = [op for op in ops if op.route not in (Route.HOST, Route.ABSENT, Route.BOXED)]
+    ours = [op for op in ops if op.route in (Route.FRONT_END, Route.DERIVED, Route.BOXED)]
     declarations = "".join(f"{line}\n" for line in dict.fromkeys(map(front_end_declaration, ours)))
     wrappers = "".join(f"{wrapper(op)}\n" for op in wrapped)
     unlisted = "".join(
@@ -74,9 +74,11 @@ def _render_impls(ops: list[Op]) -> str:
         function = _fallback(prefix) if op.route is Route.HOST else f"&{wrapper_name(op)}"
         if op.route is Route.ABSENT:
             function = f"runtime::refusal({json.dumps(op.entry.reason, ensure_ascii=False)})"
+        if op.route is Route.BOXED:
+            function = f"torch::CppFunction::makeFromBoxedFunction<&{op.target}>()"
         impls[prefix] += f'  m.impl("{op.name}", {function});\n'
         # PyTorch derives such an op's gradient from the ops inside, so autograd must see those.
-        if op.route is Route.FRONT_END and _is_built_from_others(op):
+        if op.route in (Route.FRONT_END, Route.BOXED) and _is_built_from_others(op):
             impls["Autograd"] += f'  m.impl("{op.name}", {function});\n'
     return "".join(
         f"TORCH_LIBRARY_IMPL(aten, {prefix}PrivateUse1, m) {{\n{lines}}}\n\n"

@@ -41,6 +41,8 @@ def wrapper(op: Op) -> str:
 
 
 def front_end_declaration(op: Op) -> str:
+    if op.route is Route.BOXED:
+        return f"void {op.target}(const c10::OperatorHandle&, torch::jit::Stack*);"
     function = op.functional or op.function
     with native_function_manager(function):
         if not op.structured:

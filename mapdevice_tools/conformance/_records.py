@@ -13,6 +13,8 @@ CHECKS = {
     "layouts": "strided, offset, expanded, channels-last and conjugate inputs",
     "extremes": "NaN, infinities and empty tensors",
     "zeros": "zeros of both signs",
+    "ranges": "large, small, shifted and tied values, large integers, and full and empty masks",
+    "arguments": "special numbers, changed defaults, negative dimensions and mixed operands",
     "out": "the out= form, and no write outside it",
     "inplace": "the in-place form, and no write outside it",
     "aliases": "one tensor as two arguments, as in x.add_(x)",
@@ -114,6 +116,7 @@ class Report:
     torch: str
     kinds: dict[str, str]
     results: list[Result]
+    version: int = VERSION  # That in which it was written.
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -135,7 +138,8 @@ class Report:
                     f"its version is {record['version']!r}, and must be a number up to {VERSION}"
                 )
             results = [Result.from_json(result) for result in record["results"]]
-            return cls(Settings(**record["settings"]), record["torch"], record["kinds"], results)
+            settings = Settings(**record["settings"])
+            return cls(settings, record["torch"], record["kinds"], results, record["version"])
         except KeyError as error:
             raise ValueError(f"{path} is not a conformance report: it lacks {error}.") from None
         except (TypeError, ValueError) as error:

@@ -3,18 +3,15 @@ version: 1
 failures:
   - op: [special.bessel_j0, special.bessel_j1, special.bessel_y0, special.bessel_y1]
     dtype: float64
-    check: [values, layouts, extremes, out]
     reason: The CPU's values are off by up to 7e-7. Ours are tested against mpmath.
 
   - op: nn.functional.linear_cross_entropy.chunked
     dtype: float16
-    check: [values, layouts, gradients]
     reason: &accumulator >
       PyTorch's Python code for this op picks a float32 accumulator only for the CPU and CUDA, by
       name. Passing acc_dtype=torch.float32 in its options asks for one.
   - op: nn.functional.linear_cross_entropy.chunked_none
     dtype: [float16, bfloat16]
-    check: [values, layouts, gradients]
     reason: *accumulator
 
   - op: _segment_reduce.lengths

@@ -5,6 +5,8 @@ and of index width, sums in half precision, caches with too short a key, and los
 Each is in an op that no other one's check calls.
 """
 
+import math
+
 import torch
 
 import mapdevice  # noqa: F401
@@ -160,6 +162,47 @@ def does_not_look_for_overlap(x, y):
         x.view(-1)[0].copy_(x.view(-1)[0].atan2(y.view(-1)[0]))
         return x.view(-1)[1:].copy_(x.view(-1)[1:].atan2(y.view(-1)[1:]))
     return x.copy_(x.cpu().atan2_(y.cpu()))
+
+
+@replaces("baddbmm")
+def multiplies_by_a_beta_of_zero(op, x, a, b, *, beta=1, alpha=1):
+    return op(x, a, b, beta=beta, alpha=alpha) + (x * 0 if beta == 0 else 0)
+
+
+@replaces("remainder.Tensor")
+def divides_integers_as_floats(op, x, y):
+    is_integral = torch.is_tensor(y) and x.dtype == y.dtype == torch.int64
+    return op(x.float(), y.float()).long() if is_integral else op(x, y)
+
+
+@replaces("var.correction")
+def takes_one_pass(op, x, dim=None, *, correction=None, keepdim=False):
+    result = op(x, dim, correction=correction, keepdim=keepdim)
+    if x.dtype != torch.float32 or x.numel() <= result.numel() or x.mean().abs() < 20:
+        return result
+    squares, mean = (it.mean(dim, keepdim) for it in (x * x, x))
+    return squares - mean * mean
+
+
+@replaces("_softmax")
+def does_not_subtract_the_maximum(op, x, dim, half_to_float):
+    powers = x.float().exp()
+    return (powers / powers.sum(dim, keepdim=True)).to(x.dtype) if x.numel() else x
+
+
+@replaces("round")
+def rounds_halves_away_from_zero(op, x):
+    return (
+        (x.float().abs() + 0.5).floor().copysign(x).to(x.dtype)
+        if x.dtype == torch.float32
+        else op(x)
+    )
+
+
+@replaces("fmod.Tensor")
+def indexes_four_dimensions(op, x, y):
+    result = op(x, y)
+    return spoilt(result, math.prod(result.shape[-4:]))
 
 
 PACKED, RESULTS, GRAPHS = {}, {}, {}

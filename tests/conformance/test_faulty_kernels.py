@@ -29,6 +29,12 @@ CAUGHT = [
     ("sub float32 aliases", "in-place", "is wrong"),
     ("hypot float32 aliases", "out-1", "is wrong"),
     ("atan2 float32 aliases", "overlapping", "is wrong"),
+    ("baddbmm float32 arguments", "beta=0-over-nan", "it is nan"),
+    ("fmod float32 arguments", "seven-dimensions", "is wrong"),
+    ("remainder int64 ranges", "large", "is wrong"),
+    ("var float32 ranges", "", "is wrong"),
+    ("softmax float32 ranges", "", "it is (nan|0)"),
+    ("round float32 ranges", "", "is wrong"),
     ("nn.functional.leaky_relu float32 repeats", "numbers", "is wrong"),
     ("dot float32 repeats", "tensors", "is wrong"),
     ("sinc float32 repeats", "tensors", "changes the result of the first"),
@@ -40,7 +46,8 @@ CAUGHT = [
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     ops = [case.split()[0] for case, _, _ in CAUGHT]
-    options = ["--dtype", "fp32,half", "--check", "values,sizes,zeros,aliases,repeats"]
+    checks = "values,sizes,zeros,ranges,arguments,aliases,repeats"
+    options = ["--dtype", "fp32,half,long", "--check", checks]
     folder = tmp_path_factory.mktemp("kernels")
     return conformance(folder, "--import", "faulty_kernels", *options, "--op", *ops)
 

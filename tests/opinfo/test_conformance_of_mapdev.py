@@ -4,6 +4,7 @@ import torch
 from torch.testing._internal.common_methods_invocations import op_db
 
 from conformance_runs import conformance
+from mapdevice_tools.conformance._records import CHECKS
 from support import ROOT
 
 FAILURES = ("fail", "hang", "crash")
@@ -12,14 +13,17 @@ MAY_PASS = ("linalg.householder_product ", "nn.functional.linear_cross_entropy.c
 
 
 def test_every_op_in_every_dtype(request, tmp_path):
-    """On a seeded sample of each case or, with --full, on all of them."""
+    """On one sample of each case or, with --full, on all of them and at large sizes too."""
     is_full = request.config.getoption("--full")
     folder = ROOT / "conformance-report" if is_full else tmp_path
-    run = conformance(folder, "--restart", *([] if is_full else ["--samples", "1"]), timeout=None)
+    quick = [it for it in CHECKS if it not in ("sizes", "compile", "huge", "tests")]
+    share = [] if is_full else ["--samples", "1", "--check", *quick]
+    run = conformance(folder, "--restart", *share, timeout=None)
     assert "cases," in run.stdout, run.stderr[-2_000:]
     failed = [r for r in run.results.values() if r["status"] in FAILURES and "expected" not in r]
     assert failed == [], run.stdout[-20_000:]
     assert not [case for case, r in run.results.items() if "host" in r.get("tiers", {}).values()]
+    assert not [c for c, r in run.results.items() if "Making the samples" in r.get("message", "")]
 
     scores = run.report["scores"]
     dense = scores["dense"]
@@ -31,6 +35,13 @@ def test_every_op_in_every_dtype(request, tmp_path):
     if is_full:
         stale = run.stdout.partition("Expected to fail, but passing:\n")[2].partition("\n\n")[0]
         assert [it for it in stale.splitlines() if not it.strip().startswith(MAY_PASS)] == []
+
+
+def test_a_share_of_the_ops_at_large_sizes(tmp_path, lots):
+    names = lots.sample(sorted(op.full_name for op in op_db), 24)
+    run = conformance(tmp_path, "--check", "sizes", "--dtype", "float32,bfloat16", "--op", *names)
+    assert run.status == 0, run.stdout[-20_000:] + run.stderr[-2_000:]
+    assert "pass" in [result["status"] for result in run.results.values()]
 
 
 def test_float32_under_torch_compile(request, tmp_path, lots):

@@ -6,7 +6,15 @@ from collections.abc import Callable, Iterator
 
 import torch
 
-from mapdevice_tools.conformance._checks import distributions, ops, quirks, reuse, training
+from mapdevice_tools.conformance._checks import (
+    arguments,
+    distributions,
+    ops,
+    quirks,
+    ranges,
+    reuse,
+    training,
+)
 from mapdevice_tools.conformance._checks.contract import PROMISES
 from mapdevice_tools.conformance._checks.databases import OpInfo, module_db, optim_db
 from mapdevice_tools.conformance._checks.samples import OPS, Samples
@@ -24,6 +32,8 @@ _OP_CHECKS: dict[str, Callable[[Samples], Iterator[Trial]]] = {
     "layouts": ops.layouts,
     "extremes": ops.extremes,
     "zeros": ops.zeros,
+    "ranges": ranges.ranges,
+    "arguments": arguments.arguments,
     "out": ops.out,
     "inplace": ops.inplace,
     "aliases": reuse.aliases,
@@ -70,9 +80,11 @@ class Databases:
         first = torch.float32 if torch.float32 in dtypes else min(dtypes, key=str, default=None)
         applies = {
             "zeros": dtype.is_floating_point and quirks.takes_zeros(op),
+            "ranges": quirks.takes_any_value(op, dtype),
             "out": op.supports_out,
             "inplace": op.inplace_variant is not None,
             "gradients": any(dtype in op.supported_backward_dtypes(it) for it in self._models),
+            "sizes": quirks.takes_any_size(op, dtype),
             "errors": op.error_inputs_func is not None and dtype == first,
             "huge": dtype == huge.dtype_for(op),
         }

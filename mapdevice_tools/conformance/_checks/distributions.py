@@ -23,12 +23,27 @@ Draw = Callable[[Tensor], Tensor]
 
 
 def _by_channel(dropout: Callable[..., Tensor], ndim: int) -> list[Draw]:
-    return [lambda x: dropout(x.view(4, -1, *[1] * (ndim - 2)), 0.3, True)]
+    def drop(x: Tensor) -> Tensor:
+        return dropout(x.view(4, -1, *[1] * (ndim - 2)), 0.3, True)
+
+    def with_gradient(x: Tensor) -> Tensor:
+        """It has two values, or four if the backward pass drops other elements."""
+        result = drop(x.requires_grad_()).flatten()
+        return result.detach() + 3 * torch.autograd.grad(result.sum(), x)[0]
+
+    return [drop, lambda x: with_gradient(x) if x.is_floating_point() else drop(x)]
 
 
 def _multinomial(x: Tensor, count: int, replacement: bool) -> Tensor:
     weights = x.view(-1, 4) * torch.tensor([1, 2, 0, 5], dtype=x.dtype).to(x.device)
     return torch.multinomial(weights, count, replacement)[:, -1]
+
+
+def _tokens(x: Tensor, rows: int, count: int) -> Tensor:
+    """As after a top-k filter: a large vocabulary, in which a few words have any weight."""
+    weights = torch.zeros(rows, 33_000, dtype=x.dtype)
+    weights[:, [5, 4099, 17_000, 32_999]] = torch.tensor([0.125, 0.25, 0.125, 0.5], dtype=x.dtype)
+    return torch.multinomial(weights.to(x.device), count, replacement=count > 1)
 
 
 # By OpInfo's name.
@@ -38,7 +53,13 @@ OPS: dict[str, list[Draw]] = {
     "exponential": [lambda x: x.exponential_(0.5)],
     "geometric": [lambda x: x.geometric_(0.3)],
     "log_normal": [lambda x: x.log_normal_(0.5, 0.75)],
-    "multinomial": [lambda x: _multinomial(x, 2, True), lambda x: _multinomial(x, 2, False)],
+    "multinomial": [
+        lambda x: _multinomial(x, 2, True),
+        lambda x: _multinomial(x, 2, False),
+        lambda x: _tokens(x, 1, DRAWS),
+        lambda x: _tokens(x, 400, 1),
+        lambda x: torch.multinomial(x.view(-1, 4), 3, False).sum(1),  # A repeat gives another sum.
+    ],
     "normal": [lambda x: torch.normal(x, x * 2), lambda x: torch.normal(x, 3.0)],
     "normal.in_place": [lambda x: x.normal_(1, 2), lambda x: x[::2].normal_()],
     "normal.number_mean": [lambda x: torch.normal(1.0, x * 2)],
@@ -118,6 +139,13 @@ def _check_support(ours: Tensor, cpus: Tensor, rounding: float) -> None:
         ).sum() > FREQUENT and beyond > extreme + rounding * extreme.abs():
             raise MismatchError(
                 f"A number is {sign * beyond:g}, past the CPU's {sign * extreme:g}."
+            )
+    values, counts = cpus.unique(return_counts=True)
+    if len(values) <= 16 and counts.min() > FREQUENT:
+        gaps = (ours[:, None] - values).abs().amin(1)
+        if (strays := ours[gaps > 4 * rounding * ours.abs()]).numel():
+            raise MismatchError(
+                f"A number is {strays[0]:g}, and the CPU draws only {values.tolist()}."
             )
     permutation = torch.arange(len(cpus), dtype=cpus.dtype)
     if cpus.sort().values.equal(permutation) and not ours.sort().values.equal(permutation):

@@ -47,7 +47,7 @@ def extremes(samples: Samples) -> Iterator[Trial]:
     for trial in samples.plain():
         trial = replace(trial, function=quirks.mending_rows(op, trial.function))
         if not quirks.is_algorithm(op):
-            yield from _non_finite(samples, trial)
+            yield from non_finite(samples, trial)
         first = next(iter(tensors_in(trial.args)), None)
         if first is not None and first.numel() and quirks.takes_empty_input(op):
             for dim, name in [(0, "empty-first"), (-1, "empty-last")][: first.ndim]:
@@ -55,7 +55,7 @@ def extremes(samples: Samples) -> Iterator[Trial]:
                 yield from derive(trial, name, emptied, cpu_error="refusal")
 
 
-def _non_finite(samples: Samples, trial: Comparison) -> Iterator[Trial]:
+def non_finite(samples: Samples, trial: Comparison) -> Iterator[Comparison]:
     op = samples.op
     if quirks.takes_nan(op):
         function = quirks.keeping_nan(op, trial.function)
@@ -67,7 +67,9 @@ def _non_finite(samples: Samples, trial: Comparison) -> Iterator[Trial]:
         )
 
 
-def _poison(samples: Samples, trial: Comparison, name: str, values: list[float]) -> Iterator[Trial]:
+def _poison(
+    samples: Samples, trial: Comparison, name: str, values: list[float]
+) -> Iterator[Comparison]:
     # Other ops spread each such value, and would be left with no finite result.
     share = 0.4 if samples.is_elementwise else 0.02
     chooser = samples.sampling.chooser(trial.label, name)

@@ -54,7 +54,9 @@ def closeness_of(op: OpInfo, dtype: torch.dtype, kwargs: dict[str, Any]) -> Clos
 
 
 def is_elementwise(op: OpInfo) -> bool:
-    return isinstance(op, UnaryUfuncInfo | BinaryUfuncInfo)
+    activations = ("gelu", "hardswish", "leaky_relu")  # OpInfo does not class these as such.
+    is_activation = op.name.removeprefix("nn.functional.") in activations
+    return is_activation or isinstance(op, UnaryUfuncInfo | BinaryUfuncInfo)
 
 
 # Factorisations, solvers and transforms. A repeated row makes their matrix singular, and where a
@@ -106,6 +108,64 @@ def dims_that_may_grow(op: OpInfo, tensor: Tensor) -> range:
 
 def multiplies_elements(op: OpInfo) -> bool:
     return op.name.rpartition(".")[2] in ("prod", "cumprod", "vander")
+
+
+# Correct libraries differ in how far from zero they keep these accurate.
+_SPECIAL_FUNCTIONS = re.compile(r"special\..*|.*gammac?|i0|erfinv")
+_CASTS_TO_INTEGERS = ("byte", "char", "short", "int", "long")
+_ARITHMETIC = re.compile(
+    r"add|r?sub|mul|div|floor_divide|remainder|fmod|pow|maximum|minimum|eq|ne|[lg][te]"
+)
+_PRODUCTS_WITH_A_SUM = ("addmm", "addmv", "addbmm", "baddbmm", "addr")
+
+
+def takes_any_value(op: OpInfo, dtype: torch.dtype) -> bool:
+    is_unsafe_cast = dtype.is_floating_point and op.name in _CASTS_TO_INTEGERS
+    return takes_any_number(op) and not is_unsafe_cast and not dtype.is_complex
+
+
+def takes_any_number(op: OpInfo) -> bool:
+    is_special = _SPECIAL_FUNCTIONS.fullmatch(op.name)
+    return not (is_special or is_structured(op) or op.is_factory_function)
+
+
+def takes_large_integers(op: OpInfo) -> bool:
+    """These stay in integers, and take none of their data for a size."""
+    others = (
+        r"bitwise_(and|or|xor|not)|abs|neg|gcd|square|(cum)?sum|arg(max|min|sort)|isin|b?mm|mv|dot"
+    )
+    return is_arithmetic(op) or bool(_EXACT.fullmatch(op.name) or re.fullmatch(others, op.name))
+
+
+def is_arithmetic(op: OpInfo) -> bool:
+    """Every accelerator takes a second operand of any kind for these."""
+    return bool(_ARITHMETIC.fullmatch(op.name))
+
+
+def factors_of(op: OpInfo) -> dict[str, int]:
+    """The factors that a function of ATen has, with their defaults."""
+    if op.name in _PRODUCTS_WITH_A_SUM:
+        return {"beta": 1, "alpha": 1}
+    names = {"add": "alpha", "sub": "alpha", "addcmul": "value", "addcdiv": "value"}
+    return {names[op.name]: 1} if op.name in names else {}
+
+
+def keeps_nan_in_place(op: OpInfo) -> bool:
+    """It does not spread to every result, and what becomes of it does not depend on the method."""
+    return not is_structured(op) and (is_elementwise(op) or chooses_among_ties(op))
+
+
+def chooses_among_ties(op: OpInfo) -> bool:
+    return (
+        bool(_CHOOSES_A_ZERO.fullmatch(op.name))
+        and not is_elementwise(op)
+        and "soft" not in op.name
+    )
+
+
+def takes_any_size(op: OpInfo, dtype: torch.dtype) -> bool:
+    """CUDA's transforms in half precision take only powers of two."""
+    return not _is_transform(op) or dtype in op.supported_dtypes("cpu")
 
 
 def terms_in_one_element(op: OpInfo) -> int:

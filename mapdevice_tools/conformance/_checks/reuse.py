@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from mapdevice_tools.conformance._checks import quirks, variants
+from mapdevice_tools.conformance._checks.arguments import with_defaults
 from mapdevice_tools.conformance._checks.comparison import Comparison
 from mapdevice_tools.conformance._checks.references import Observation
 from mapdevice_tools.conformance._checks.samples import (
@@ -88,10 +89,12 @@ def repeats(samples: Samples) -> Iterator[Trial]:
     """Finds a cache whose key leaves out a value, and a kernel that counts on fresh memory."""
 
     def other_values(tensor: Tensor) -> Tensor | None:
-        if quirks.is_structured(samples.op):
-            return tensor / 2 if variants.is_inexact(tensor) else None
-        moved = tensor.flatten().roll(1).view(tensor.shape)
-        return moved / 2 if variants.is_inexact(tensor) else moved
+        if not quirks.is_structured(samples.op):
+            tensor = tensor.flatten().roll(1).view(tensor.shape)
+        if variants.is_inexact(tensor):
+            wide = torch.complex128 if tensor.is_complex() else torch.float64
+            return (tensor.to(wide) / 2).to(tensor.dtype)
+        return tensor
 
     def other_number(leaf: Any) -> Any:
         return leaf * 0.75 if isinstance(leaf, float | complex) else leaf
@@ -101,6 +104,7 @@ def repeats(samples: Samples) -> Iterator[Trial]:
         return all(map(is_dense, tensors)) and any(it.numel() > 1 for it in tensors)
 
     def has_numbers(trial: Comparison) -> bool:
+        trial = with_defaults(samples.op, trial)
         numbers = (
             it for it in leaves((trial.args, trial.kwargs)) if isinstance(it, float | complex)
         )
@@ -110,6 +114,7 @@ def repeats(samples: Samples) -> Iterator[Trial]:
         for second in derive(first, "tensors", samples.for_data(first, other_values)):
             yield _SecondCall.of(first, second.made_plain())
     for first in map(Comparison.made_plain, samples.first(REPEATED_SAMPLES, has_numbers)):
+        first = with_defaults(samples.op, first)
         args, kwargs = map_leaves(other_number, (first.args, first.kwargs))
         second = replace(first, label=f"{first.label}/numbers", args=args, kwargs=kwargs)
         yield _SecondCall.of(first, replace(second, cpu_error="unsuitable"))
@@ -148,6 +153,6 @@ class _SecondCall(Comparison):
         observation = self.observe_staged(earlier, device)
         for tensor, copy in zip(kept, copies, strict=True):
             now = tensor.cpu()
-            if not ((now == copy) | (now != now)).all():
+            if not ((now == copy) | ((now != now) & (copy != copy))).all():
                 raise MismatchError("The second call changes the result of the first.")
         return observation

@@ -87,6 +87,13 @@ def zeroed(tensor: Tensor, chooser: random.Random | None) -> Tensor | None:
     return tensor.masked_fill(lots == 0, 0.0).masked_fill(lots == 1, -0.0)
 
 
+def tied(tensor: Tensor) -> Tensor | None:
+    """With a few values, each many times. They are halves, which rounding must send to even."""
+    if not tensor.is_floating_point() or tensor.itemsize == 1:
+        return None
+    return tensor.round().clamp(-4, 4) / 2
+
+
 def as_out(like: Tensor, step: int | None) -> Tensor:
     """An `out=` for such a result. With no step it is empty, for the op to resize."""
     # An op may resize an empty tensor, so that gets no guard to grow into.

@@ -63,7 +63,8 @@ class Verdict:
         if not result.failed or self.baseline is None:
             return None
         before = self._before.get(result.case)
-        if before is None or before.status == "unjudged":
+        # Version 1 excused a failure that the CPU shares, so such a one may not be new.
+        if before is None or (before.status == "unjudged" and self.baseline.version == 1):
             return "The baseline does not judge this case." if result.status == "fail" else None
         # A wrong number that has become a crash is worse than it was.
         is_worse = before.status == "fail" and result.status != "fail"

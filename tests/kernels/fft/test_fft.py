@@ -74,7 +74,7 @@ def test_a_spectrogram_and_back():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda x: fft.fft(x.half()), "Unsupported dtype"),
+        (lambda x: fft.fft(x.half(), out=x.cfloat()), "to have half precision"),
         (lambda x: aten._fft_r2c(x.bfloat16(), [1], 0, True), "Unsupported dtype"),
         (lambda x: aten._fft_r2c(x, [], 0, True), "at least one dimension"),
         (lambda x: aten._fft_r2c(x, [2], 0, True), "out of range"),
@@ -89,3 +89,15 @@ def test_a_spectrogram_and_back():
 def test_bad_arguments_raise_at_once(call, message):
     with pytest.raises((RuntimeError, IndexError), match=message):
         call(torch.ones(3, 4, device="mapdev"))
+
+
+@pytest.mark.filterwarnings("ignore:ComplexHalf support is experimental")
+@pytest.mark.parametrize("op", [fft.fft, fft.rfft2, fft.irfftn])
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+def test_half_precision_is_single_precision_rounded(op, mode):
+    x = sample(4, 9).half()
+    expected = op(x.float())
+    expected = expected.chalf() if expected.is_complex() else expected.half()
+    with mode():
+        out = torch.empty(0, dtype=expected.dtype, device="mapdev")
+        assert_same([op(x.to("mapdev")), op(x.to("mapdev"), out=out)], [expected] * 2)

@@ -1,6 +1,7 @@
 """Mixed precision: autocast and the gradient scaler."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from mapdevice_tools.conformance._checks.contract.feature import (
     Feature,
     expect,
     expect_equal,
+    filled,
     module_of,
     numbers,
 )
@@ -39,21 +41,65 @@ def _expect_dtypes(results: dict[str, Tensor], dtype: torch.dtype) -> None:
         expect(result.dtype == dtype, f"{name} gives {result.dtype}, and not {dtype}.")
 
 
+def _classes(x: Tensor) -> Tensor:
+    return torch.arange(len(x)).to(x.device)
+
+
+# PyTorch's lists have these in single precision: the first for every device, and the others for
+# CUDA and the accelerators that share its lists.
+_LOSSES: dict[str, Callable[[Tensor], Tensor]] = {
+    "cross_entropy": lambda x: F.cross_entropy(x, _classes(x)),
+    "nll_loss": lambda x: F.nll_loss(x, _classes(x)),
+    "binary_cross_entropy_with_logits": lambda x: F.binary_cross_entropy_with_logits(x, x),
+    "mse_loss": lambda x: F.mse_loss(x, x),
+    "l1_loss": lambda x: F.l1_loss(x, x),
+    "smooth_l1_loss": lambda x: F.smooth_l1_loss(x, x),
+    "huber_loss": lambda x: F.huber_loss(x, x),
+    "kl_div": lambda x: F.kl_div(x, x, reduction="sum"),
+    "soft_margin_loss": lambda x: F.soft_margin_loss(x, x),
+    "triplet_margin_loss": lambda x: F.triplet_margin_loss(x, x, x),
+    "cdist": lambda x: torch.cdist(x, x),
+    "prod": torch.prod,
+}
+_UNARY = "acos asin cosh erfinv exp expm1 log log10 log1p log2 reciprocal rsqrt sinh sum tan"
+_FRAGILE: dict[str, Callable[[Tensor], Tensor]] = {
+    **{name: getattr(torch, name) for name in _UNARY.split()},
+    "pow": lambda x: x.pow(2),
+    "softplus": F.softplus,
+    "softmax": lambda x: x.softmax(1),
+    "log_softmax": lambda x: x.log_softmax(1),
+    "logsumexp": lambda x: x.logsumexp(1),
+    "cumsum": lambda x: x.cumsum(1),
+    "cumprod": lambda x: x.cumprod(1),
+    "sum over a dimension": lambda x: x.sum(1),
+    "layer_norm": lambda x: F.layer_norm(x, x.shape[1:]),
+    "group_norm": lambda x: F.group_norm(x, 1),
+    "cosine_similarity": lambda x: F.cosine_similarity(x, x),
+}
+
 autocast = Feature("autocast", "11-autocast", try_autocast)
 
 
 @autocast.promise
 def lowers_products(device: torch.device) -> None:
-    """Matrix products run in the region's dtype."""
+    """Matrix products and convolutions run in the region's dtype."""
     x = numbers(19, 19).to(device)
+    batch = x[None]
     for dtype in lower_dtypes(device):
         with torch.autocast(device.type, dtype):
             results = {
                 "mm": x.mm(x),
+                "mv": x @ x[0],
                 "addmm": x.addmm(x, x),
-                "bmm": x[None].bmm(x[None]),
-                "matmul": x @ x[0],
+                "bmm": batch.bmm(batch),
+                "baddbmm": batch.baddbmm(batch, batch),
+                "addbmm": x.addbmm(batch, batch),
                 "linear": F.linear(x, x, x[0]),
+                "prelu": F.prelu(x, x[0]),
+                "attention": F.scaled_dot_product_attention(*[batch[None]] * 3),
+                "conv1d": F.conv1d(batch, batch.permute(1, 2, 0)),
+                "conv2d": F.conv2d(batch[None], batch[None]),
+                "conv_transpose2d": F.conv_transpose2d(batch[None], batch[None]),
             }
         _expect_dtypes(results, dtype)
         expect_equal(results["mm"], numbers(19, 19).mm(numbers(19, 19)), "A product", 2**-7)
@@ -63,12 +109,10 @@ def lowers_products(device: torch.device) -> None:
 def raises_what_is_fragile(device: torch.device) -> None:
     """Losses run in single precision and, on an accelerator, so do sums, softmax and norms."""
     for dtype in lower_dtypes(device):
-        x, classes = numbers(5, 19).to(device, dtype), torch.arange(5).to(device)
+        x = numbers(5, 19).abs().add(1).div(4).to(device, dtype)
+        calls = _LOSSES | ({} if device.type == "cpu" else _FRAGILE)
         with torch.autocast(device.type, dtype):
-            results = {"mse_loss": F.mse_loss(x, x), "cross_entropy": F.cross_entropy(x, classes)}
-            if device.type != "cpu":
-                results |= {"sum": x.sum(), "exp": x.exp(), "softmax": x.softmax(1)}
-                results |= {"log_softmax": x.log_softmax(1), "layer_norm": F.layer_norm(x, [19])}
+            results = {name: call(x) for name, call in calls.items()}
         _expect_dtypes(results, torch.float32)
 
 
@@ -124,9 +168,7 @@ def _gradients() -> list[Tensor]:
     return [numbers(3), numbers(70_001, seed=1), numbers(5, 7, seed=2)]
 
 
-scaler = Feature(
-    "scaler", "11-autocast", lambda it: _scaled_step(_new_scaler(it), [numbers(2)], it)
-)
+scaler = Feature("scaler", "11-autocast", lambda it: _new_scaler(it).scale(filled(1, it)))
 
 
 @scaler.promise

@@ -138,8 +138,9 @@ def order_streams(device: torch.device) -> None:
 @events.promise
 def can_be_recorded_again(device: torch.device) -> None:
     """A wait is for the latest record at the time of its call, and for no other."""
-    tensor, event = filled(0, device), _new_event(device)
+    tensor, event = filled(0, device), torch.Event(device)
     first, second, idle = map(_new_stream, [device] * 3)
+    event.record(idle)
     _add_late(tensor, first)
     event.record(first)
     second.wait_event(event)
@@ -169,10 +170,13 @@ def measure_milliseconds(device: torch.device) -> None:
     start, end = (torch.Event(device, enable_timing=True) for _ in range(2))
     delay(device)
     wait_for(device)
-    began = time.perf_counter()
-    start.record()
-    delay(device)
-    end.record()
-    wait_for(device)
-    clock, elapsed = (time.perf_counter() - began) * 1000, start.elapsed_time(end)
-    expect(clock / 10 < elapsed < clock * 2, f"Work of {clock:.1f} ms is timed as {elapsed:g}.")
+    for repeats in (0, 1, 0):  # Loops use one pair of events again and again.
+        began = time.perf_counter()
+        start.record()
+        for _ in range(repeats):
+            delay(device)
+        end.record()
+        wait_for(device)
+        clock, elapsed = (time.perf_counter() - began) * 1000, start.elapsed_time(end)
+        is_right = repeats * clock / 10 <= elapsed < clock * 2 + 1
+        expect(is_right, f"Work of {clock:.1f} ms is timed as {elapsed:g}.")

@@ -11,6 +11,7 @@ import sys
 import unittest
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -86,6 +87,8 @@ class _Test(Trial):
             warnings.simplefilter("default")  # As unittest's own runner does. Tests look for them.
             unittest.TestSuite([self.function()]).run(result)
         synchronize(device)
+        with suppress(RuntimeError):  # A large test's memory would be missing from the next.
+            torch.accelerator.empty_cache()
         for _, traceback in result.errors + result.failures:
             if missing := _NO_SUCH_DEVICE.search(traceback):
                 raise UnsuitableError(f"The test names another device.\n{missing[0]}")

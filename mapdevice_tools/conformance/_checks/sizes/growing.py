@@ -9,7 +9,7 @@ from itertools import islice
 
 import torch
 
-from mapdevice_tools.conformance._checks import variants
+from mapdevice_tools.conformance._checks import ops, quirks, variants
 from mapdevice_tools.conformance._checks.comparison import Comparison
 from mapdevice_tools.conformance._checks.samples import (
     Samples,
@@ -37,6 +37,7 @@ TILE_ELEMENTS, LONG_ELEMENTS, LONGEST_ELEMENTS, MOST_WORK = 40_000, 60_000, 300_
 THREADS = 3  # An odd number splits no size evenly.
 # Of each case, unless --samples says otherwise. Dtypes mostly share their kernels' source.
 SAMPLES, SAMPLES_IN_FLOAT32 = 1, 6
+LONGEST_SAMPLES = 3
 _MOST_TRIED = 12  # For each of those, in search of one that can grow.
 
 Build = Callable[[Sizes], Comparison]
@@ -53,7 +54,7 @@ def sizes(samples: Samples) -> Iterator[Trial]:
     wanted = SAMPLES_IN_FLOAT32 if samples.dtype == torch.float32 else SAMPLES
     wanted = samples.sampling.limit or wanted
     for rank, growable in enumerate(islice(_growables(samples, wanted), wanted)):
-        for i, plan in enumerate(_plans(growable, has_longest=rank < 3)):
+        for i, plan in enumerate(_plans(growable, has_longest=rank < LONGEST_SAMPLES)):
             yield from _forms(samples, growable.at, plan, growable.make_unique, is_tiled=i == 0)
 
 
@@ -125,6 +126,11 @@ def _forms(
         forms += [partial(derive, name="channels-last", change=variants.channels_last_at_an_offset)]
         forms += [with_guarded_out] * op.supports_out
         forms += [on_guarded_input] * bool(op.inplace_variant)
+        # A vector's minimum or comparison may treat NaN otherwise than the scalar one does.
+        if samples.dtype == torch.float32 and quirks.keeps_nan_in_place(op):
+            forms.append(partial(ops.non_finite, samples))
+    if quirks.chooses_among_ties(op):
+        forms.append(partial(derive, name="tied", change=variants.tied))
     forms = [partial(_without_gradients, form) for form in forms]
     forms += [gradients] * (max(plan) < LONGEST)
     built = build(plan)
@@ -143,11 +149,17 @@ def _without_gradients(form: Form, trial: Comparison) -> Iterator[Comparison]:
 def _finished(
     samples: Samples, build: Build, form: Form, sizes: Sizes, built: Comparison
 ) -> Iterator[Comparison]:
-    def resize(other: Sizes) -> Trial | None:
+    def resize(name: str, other: Sizes) -> Trial | None:
         with suppress(Exception):
-            return next(_finished(samples, build, form, other, build(other)))
+            trials = _finished(samples, build, form, other, build(other))
+            return next(it for it in trials if it.label == label_with_sizes(name, other))
         return None
 
     for trial in form(replace(built, cpu_error="unsuitable")):
         label = label_with_sizes(trial.label, sizes)
-        yield replace(samples.with_new_values(trial), label=label, resize=resize, threads=THREADS)
+        yield replace(
+            samples.with_new_values(trial),
+            label=label,
+            resize=partial(resize, trial.label),
+            threads=THREADS,
+        )

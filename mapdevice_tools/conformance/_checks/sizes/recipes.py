@@ -58,6 +58,12 @@ class Maker:
         """Half as many as there are places, so many repeat and none does often."""
         return self.indices(limit, math.ceil(limit / 2))
 
+    def signed(self, limit: int) -> Tensor:
+        """Every other one counts from the end."""
+        indices = self.spread(limit)
+        indices[:-1:2] -= limit
+        return indices
+
     def ordered(self, *shape: int) -> Tensor:
         return self.data(*shape).detach().sort().values
 
@@ -123,7 +129,7 @@ def _subscript(indices: Tensor, dim: int) -> tuple[Any, ...]:
 _along("gather", lambda m, x, d, _: call(x, d, _wide(m.spread(x.size(d)), x, d)))
 _along("take_along_dim", lambda m, x, d, _: call(x, _wide(m.spread(x.size(d)), x, d), d))
 _along("index_select", lambda m, x, d, _: call(x, d, m.spread(x.size(d))))
-_along("__getitem__", lambda m, x, d, _: call(x, _subscript(m.spread(x.size(d)), d)))
+_along("__getitem__", lambda m, x, d, _: call(x, _subscript(m.signed(x.size(d)), d)))
 _along("index_fill", lambda m, x, d, _: call(x, d, m.distinct(x.size(d)), 1))
 _along("index_copy", lambda m, x, d, like: call(x, d, i := m.distinct(x.size(d)), like(i)))
 _along(
@@ -139,7 +145,7 @@ _along(
         x, d, _wide(i := m.spread(x.size(d)), x, d), like(i), *_reduction(m)
     ),
 )
-_add("take", "flat", _INDEXED, lambda m, n, w: call(m.data(n, w), m.spread(n * w)))
+_add("take", "flat", _INDEXED, lambda m, n, w: call(m.data(n, w), m.signed(n * w)))
 _add(
     "put",
     "flat",
@@ -156,7 +162,7 @@ _add(
     "index_put",
     "accumulating",
     _INDEXED,
-    lambda m, n, w: call(m.data(n, w), (i := m.spread(n),), m.data(len(i), w), accumulate=True),
+    lambda m, n, w: call(m.data(n, w), (i := m.signed(n),), m.data(len(i), w), accumulate=True),
 )
 _add("nn.functional.embedding", "rows", _INDEXED, lambda m, n, w: call(m.data(n, w), m.spread(n)))
 for _mode in ("sum", "mean", "max"):
@@ -177,7 +183,7 @@ _add("searchsorted", "rows", _INDEXED, lambda m, n, w: call(m.ordered(w, n), m.d
 _add("bucketize", "flat", _INDEXED, lambda m, n, w: call(m.data(w, 19), m.ordered(n)))
 
 # Layers, at shapes where a backend changes its method: many channels, and long sequences.
-_CHANNELS = ((19, 37, 19), (263, 11, 5), (3, 67, 37))
+_CHANNELS = ((19, 37, 19), (263, 11, 5), (3, 67, 37), (1, 2, 263))
 for _dims in (1, 2, 3):
     for _name, _window, _options in [
         ("3", 3, {"padding": 1}),
@@ -198,6 +204,19 @@ for _dims in (1, 2, 3):
         _add(
             f"nn.functional.conv_transpose{_dims}d", f"window-{_name}", _CHANNELS[:1], _convolution
         )
+for _dims in (1, 2, 3):
+
+    def _grouped(m: Maker, inputs: int, outputs: int, side: int, dims: int = _dims) -> Call:
+        sides = [5, 6, side][-dims:]
+        x, weight = m.data(2, 3 * inputs, *sides), m.data(3 * outputs, inputs, *[2, 1, 3][-dims:])
+        return call(x, weight, groups=3, dilation=2, padding=1)
+
+    _add(
+        f"nn.functional.conv{_dims}d",
+        "grouped",
+        ((11, 7, 37), *[(1, 22_003, 3)] * (_dims == 1)),
+        _grouped,
+    )
 _add(
     "nn.functional.conv2d",
     "depthwise",
@@ -216,6 +235,17 @@ for _is_causal in (False, True):
             is_causal=is_causal,
         ),
     )
+
+
+def _masked_attention(m: Maker, queries: int, keys: int, width: int) -> Call:
+    """With heads that share their keys, and a query from which padding hides every key."""
+    mask = m.indices(4, 2, 1, queries, keys) > 0
+    mask[0, 0, -1], mask[1, :, :, keys // 2 :] = False, False
+    query, shared = m.data(2, 4, queries, width), (2, 2, keys, width)
+    return call(query, m.data(*shared), m.data(*shared), mask, scale=0.3, enable_gqa=True)
+
+
+_add("nn.functional.scaled_dot_product_attention", "masked", ((37, 131, 24),), _masked_attention)
 
 # Factorisations and solvers, past the size at which libraries start to work in blocks.
 _SQUARE = ((37,), (131,))
