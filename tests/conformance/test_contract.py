@@ -263,6 +263,18 @@ def lacks_a_device_guard(patch, kernel):
     kernel("mm", lambda a, b: torch.mm(a.cpu(), b.cpu()).to("mapdev:0"))
 
 
+@breaks("devices.have_generators_of_their_own")
+def restores_the_current_devices_generator(patch, kernel):
+    put = torch.mapdev.set_rng_state
+    patch.setattr(torch.mapdev, "set_rng_state", lambda state, device=None: put(state))
+
+
+@breaks("allocator.honours_record_stream")
+def looks_up_a_block_by_a_views_address(patch, kernel):
+    record = torch.Tensor.record_stream
+    patch.setattr(torch.Tensor, "record_stream", lambda x, it: x.storage_offset() or record(x, it))
+
+
 @breaks("profiler.times_kernels")
 def reports_nanoseconds(patch, kernel):
     event = torch.autograd.profiler_util.FunctionEvent

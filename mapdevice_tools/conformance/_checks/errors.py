@@ -30,8 +30,15 @@ class ErrorInputs(Trial):
     def run(self, device: str) -> None:
         if self.distrust:
             raise UnjudgedError("The CPU crashes on OpInfo's error inputs.")
-        if fault := next(self._faults(device), None):
-            raise MismatchError(fault)
+        faults = list(self._faults(device))
+        # OpInfo marks some of its own error inputs as wrong for every device, without saying which.
+        marks = self.function.get_decorators("TestCommon", "test_errors", "any", None, {})
+        disowned = list(self._faults("cpu")) if faults and marks else []
+        for fault in faults:
+            if fault not in disowned:
+                raise MismatchError(fault)
+        if faults:
+            raise UnjudgedError(f"OpInfo expects this of no device: {faults[0]}")
 
     def _faults(self, device: str) -> Iterator[str]:
         Sampling(0, None).seed_generators()

@@ -130,11 +130,11 @@ def takes_any_number(op: OpInfo) -> bool:
 
 
 def takes_large_integers(op: OpInfo) -> bool:
-    """These stay in integers, and take none of their data for a size."""
+    """Others take their data for sizes or indices, or are undefined once they overflow."""
     others = (
-        r"bitwise_(and|or|xor|not)|abs|neg|gcd|square|(cum)?sum|arg(max|min|sort)|isin|b?mm|mv|dot"
+        r"bincount|.*one_hot|repeat_interleave|histc|lcm|bitwise_\w+_shift|.*pow.*|.*avg_pool.d"
     )
-    return is_arithmetic(op) or bool(_EXACT.fullmatch(op.name) or re.fullmatch(others, op.name))
+    return not re.fullmatch(others, op.name)
 
 
 def is_arithmetic(op: OpInfo) -> bool:
@@ -161,6 +161,11 @@ def chooses_among_ties(op: OpInfo) -> bool:
         and not is_elementwise(op)
         and "soft" not in op.name
     )
+
+
+def needs_distinct_indices(op: OpInfo) -> bool:
+    """Random ones would write to a place twice, or be out of order."""
+    return op.name in ("scatter", "index_copy", "put", "index_put", "nn.functional.embedding_bag")
 
 
 def takes_any_size(op: OpInfo, dtype: torch.dtype) -> bool:

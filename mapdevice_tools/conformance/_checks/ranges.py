@@ -9,7 +9,13 @@ from torch import Tensor
 
 from mapdevice_tools.conformance._checks import quirks, variants
 from mapdevice_tools.conformance._checks.comparison import Comparison
-from mapdevice_tools.conformance._checks.samples import Change, Samples, derive, differentiate
+from mapdevice_tools.conformance._checks.samples import (
+    Change,
+    Samples,
+    dense_result,
+    derive,
+    differentiate,
+)
 from mapdevice_tools.conformance._checks.staging import leaves, tensors_in
 from mapdevice_tools.conformance._checks.trial import Trial
 
@@ -21,13 +27,17 @@ _SHIFTS = {torch.float16: 200, torch.bfloat16: 50, torch.float32: 1e4, torch.flo
 def ranges(samples: Samples) -> Iterator[Trial]:
     def has_data(trial: Comparison) -> bool:
         tensors = tensors_in((trial.args, trial.kwargs))
-        return any(it.numel() > 3 for it in tensors) and not _casts_to_integers(trial)
+        if all(it.numel() <= 3 for it in tensors) or _casts_to_integers(trial):
+            return False
+        # An integer that becomes a float is tested as one.
+        return samples.dtype.is_floating_point or _stays_integral(samples, trial)
 
     def has_mask(trial: Comparison) -> bool:
         return any(map(_is_mask, tensors_in((trial.args[1:], trial.kwargs))))
 
-    for trial in samples.first(SAMPLES, has_data):
-        for name, change in _changes(samples).items():
+    changes = _changes(samples)
+    for trial in samples.first(SAMPLES, has_data) if changes else ():
+        for name, change in changes.items():
             changed = derive(trial, name, samples.for_data(trial, change))
             yield from map(_with_a_rounding_to_spare, changed)
     for trial in samples.first(SAMPLES, has_mask):
@@ -47,7 +57,8 @@ def ranges(samples: Samples) -> Iterator[Trial]:
 
 def _changes(samples: Samples) -> dict[str, Change]:
     if not samples.dtype.is_floating_point:
-        return {"large": _large_integers} if quirks.takes_large_integers(samples.op) else {}
+        is_suited = samples.dtype != torch.bool and quirks.takes_large_integers(samples.op)
+        return {"large": _large_integers} if is_suited else {}
     changes: dict[str, Change] = {
         "larger": partial(_scaled, 12),  # Past the point at which exp() overflows.
         "small": partial(_scaled, 2**-9),
@@ -66,6 +77,11 @@ def _casts_to_integers(trial: Comparison) -> bool:
     """What becomes of a float that does not fit is undefined."""
     dtypes = [it for it in leaves((trial.args, trial.kwargs)) if isinstance(it, torch.dtype)]
     return any(not it.is_floating_point and not it.is_complex for it in dtypes)
+
+
+def _stays_integral(samples: Samples, trial: Comparison) -> bool:
+    results = tensors_in(dense_result(samples.op, trial))
+    return bool(results) and not any(map(variants.is_inexact, results))
 
 
 def _scaled(factor: float, tensor: Tensor) -> Tensor | None:

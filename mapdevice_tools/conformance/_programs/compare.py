@@ -46,6 +46,8 @@ def compare(options: argparse.Namespace) -> int:
     program = Program(options)
     if program.device_type == "cpu":
         options.refuse("name a device to compare with the CPU")
+    if options.output.exists() and not options.output.is_dir():
+        options.refuse(f"--output must be a folder, and {str(options.output)!r} is a file")
     watcher = _Watcher(program, options.output.resolve())
     # Each autograd node then keeps the stack of its forward op.
     with warnings.catch_warnings():
@@ -59,7 +61,7 @@ def compare(options: argparse.Namespace) -> int:
     if watcher.finding:
         print(watcher.finding)
         return 1
-    if not watcher.matched and not watcher.unjudged:
+    if not watcher.matched and not watcher.unjudged and not status:
         raise ValueError(
             f"the program ran no op on {program.device_type}, so nothing was compared."
         )
@@ -67,6 +69,8 @@ def compare(options: argparse.Namespace) -> int:
     if watcher.unjudged:
         print(f"Nothing could judge {watcher.unjudged.total():,} more:")
         print("\n".join(f"{count:9,}  {name}" for name, count in watcher.unjudged.most_common()))
+    if status:
+        print(f"The program ended with status {status}, so the rest of it was not compared.")
     return status
 
 
@@ -119,7 +123,7 @@ class _Watcher(TorchDispatchMode):
 
     def _stop(self, op: Any, trial: Comparison, mismatch: MismatchError) -> NoReturn:
         self.finding = printable(
-            f"\nDIFFERENT: {op.name()}, after {self.matched:,} calls that match\n{mismatch}\n"
+            f"\nDIFFERENT: {op.name()}, after {self.matched:,} matching calls\n{mismatch}\n"
             f"Arguments: {trial}\n{_origin()}"
         )
         try:

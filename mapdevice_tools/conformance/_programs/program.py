@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import importlib.util
 import os
 import runpy
 import sys
@@ -32,12 +33,20 @@ class Program:
         if not self.is_module and not os.path.exists(self.words[0]):
             options.refuse(f"there is no file {self.words[0]!r}")
         sys.path.append(os.getcwd())  # For --import.
-        try:
-            for module in self.imports:
+        for module in self.imports:
+            try:
                 importlib.import_module(module)
+            except Exception as error:
+                options.refuse(f"importing {module} raises {explain(error)}")
+        try:
             self.device_type = torch.empty(0, device=self.device).device.type
         except Exception as error:
-            raise RuntimeError(f"cannot use the device {self.device!r}: {explain(error)}") from None
+            options.refuse(
+                f"cannot use the device {self.device!r}. If a module must register it, name that "
+                f"with --import. PyTorch raises {explain(error)}"
+            )
+        if self.is_module and not importlib.util.find_spec(self.words[0].partition(".")[0]):
+            options.refuse(f"there is no module {self.words[0]!r}")
 
     def run(self, watcher: TorchDispatchMode) -> int:
         """Return its exit status. An exception is shown as Python would show it."""

@@ -12,6 +12,7 @@ from mapdevice_tools.conformance._checks.contract.feature import (
     expect_equal,
     expect_error,
     filled,
+    module_of,
     numbers,
     require_accelerator,
 )
@@ -93,3 +94,41 @@ def are_saved_with_their_tensors(device: torch.device) -> None:
     torch.save(numbers(5).to(other), file)
     file.seek(0)
     _expect_on(torch.load(file), other, "A loaded tensor")
+
+
+@devices.promise
+def have_generators_of_their_own(device: torch.device) -> None:
+    """A draw moves its own device's generator, and a state goes to the device that is named."""
+    other, module = _neighbour(device), module_of(device)
+    if not hasattr(module, "get_rng_state"):
+        raise AbsentError("The device's module has no get_rng_state.")
+    torch.manual_seed(1)
+    torch.rand(7, device=device)
+    ours, theirs = module.get_rng_state(), module.get_rng_state(other)
+    expected = torch.rand(99, device=other)
+    module.set_rng_state(theirs, other)
+    expect_equal(torch.rand(99, device=other), expected, f"A draw from {other}'s restored state")
+    expect(module.get_rng_state().equal(ours), f"Work on {other} moves {device}'s generator.")
+
+
+@devices.promise
+def answer_for_themselves(device: torch.device) -> None:
+    """A function that is given a device is about that one, and not about the current one."""
+    other = _neighbour(device)
+    for module in (torch.accelerator, module_of(device)):
+        tensor = filled(1, other)
+        delay(other)
+        tensor.add_(1)
+        module.synchronize(other)
+        with torch.Stream(other):
+            expect_equal(tensor, 2, f"A result, after synchronize({other}),")
+        if hasattr(module, "current_stream"):
+            stream = module.current_stream(other)
+            expect(stream.device == other, f"current_stream({other}) is on {stream.device}.")
+        if hasattr(module, "memory_allocated"):
+            before = [module.memory_allocated(it) for it in (device, other)]
+            copy = tensor.clone()
+            ours, theirs = (module.memory_allocated(it) for it in (device, other))
+            is_right = ours <= before[0] and theirs >= before[1] + copy.nbytes
+            expect(is_right, f"A tensor on {other} is not counted there alone.")
+            del copy

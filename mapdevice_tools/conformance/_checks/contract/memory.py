@@ -114,26 +114,27 @@ def does_not_leak(device: torch.device) -> None:
 @allocator.promise
 def keeps_blocks_to_their_stream(device: torch.device) -> None:
     """Memory that is freed while a kernel is still to read it is not given to another stream."""
-    _check_reuse(device, is_shared=False)
+    _check_reuse(device, recorded=None)
 
 
 @allocator.promise
 def honours_record_stream(device: torch.device) -> None:
     """After `record_stream`, freed memory is not reused until that stream is done with it."""
-    _check_reuse(device, is_shared=True)
+    for start in (0, 1031):  # The whole tensor, and a view from within its block.
+        _check_reuse(device, recorded=slice(start, None))
 
 
-def _check_reuse(device: torch.device, is_shared: bool) -> None:
+def _check_reuse(device: torch.device, recorded: slice | None) -> None:
     """A late kernel on `reader` reads a freed tensor, while `writer` allocates and fills."""
     size, reader, writer = 3 * MIB + 5, torch.Stream(device), torch.Stream(device)
     result = filled(0, device, size)
-    with writer if is_shared else reader:
+    with writer if recorded else reader:
         tensor = filled(1, device, size)
     with reader:
         delay(device)
         result.add_(tensor)
-    if is_shared:
-        tensor.record_stream(reader)
+    if recorded:
+        tensor[recorded].record_stream(reader)
     del tensor
     with writer:
         others = [torch.empty(size, device=device).fill_(7) for _ in range(3)]

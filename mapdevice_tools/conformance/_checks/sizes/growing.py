@@ -45,11 +45,13 @@ Form = Callable[[Comparison], Iterator[Comparison]]
 
 
 def sizes(samples: Samples) -> Iterator[Trial]:
-    if recipes := RECIPES.get(samples.op.full_name) or RECIPES.get(samples.op.name):
-        for recipe in recipes[: samples.sampling.limit]:
-            build = partial(_follow, samples, recipe.name, recipe.make)
-            for i, plan in enumerate(recipe.plans):
-                yield from _forms(samples, build, plan, lambda result: result, is_tiled=i == 0)
+    recipes = RECIPES.get(samples.op.name, [])
+    for recipe in recipes[: samples.sampling.limit]:
+        build = partial(_follow, samples, recipe.name, recipe.make)
+        for i, plan in enumerate(recipe.plans):
+            yield from _forms(samples, build, plan, lambda result: result, is_tiled=i == 0)
+    # The samples bring an op's other arguments to those sizes.
+    if quirks.needs_distinct_indices(samples.op) or (recipes and samples.dtype != torch.float32):
         return
     wanted = SAMPLES_IN_FLOAT32 if samples.dtype == torch.float32 else SAMPLES
     wanted = samples.sampling.limit or wanted
@@ -132,7 +134,7 @@ def _forms(
     if quirks.chooses_among_ties(op):
         forms.append(partial(derive, name="tied", change=variants.tied))
     forms = [partial(_without_gradients, form) for form in forms]
-    forms += [gradients] * (max(plan) < LONGEST)
+    forms += [gradients] * (max(plan) < LONGEST or samples.dtype == torch.float32)
     built = build(plan)
     for form in forms:
         yield from _finished(samples, build, form, plan, built)

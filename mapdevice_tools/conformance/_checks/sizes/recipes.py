@@ -98,6 +98,7 @@ def _add(ops: str, name: str, plans: tuple[Sizes, ...], make: Callable[..., Call
 
 # Indexing. The first size is that of the indexed dimension, which is tried first and last.
 _INDEXED = ((263, 67), (70_001, 2), (3, 4099))
+_CROWDED = ((7, 4099),)  # Many indices into a few places, as a batch of tokens is.
 
 
 def _along(ops: str, make: Callable[[Maker, Tensor, int, Callable[..., Tensor]], Call]) -> None:
@@ -165,6 +166,30 @@ _add(
     lambda m, n, w: call(m.data(n, w), (i := m.signed(n),), m.data(len(i), w), accumulate=True),
 )
 _add("nn.functional.embedding", "rows", _INDEXED, lambda m, n, w: call(m.data(n, w), m.spread(n)))
+_add(
+    "nn.functional.embedding",
+    "padded",
+    _CROWDED,
+    lambda m, n, count: call(m.data(n, 19), m.indices(n, count), padding_idx=1),
+)
+_add(
+    "index_add",
+    "crowded",
+    _CROWDED,
+    lambda m, n, count: call(m.data(n, 3), 0, m.indices(n, count), m.data(count, 3)),
+)
+_add(
+    "scatter_add",
+    "crowded",
+    _CROWDED,
+    lambda m, n, count: call(m.data(n), 0, m.indices(n, count), m.data(count)),
+)
+_add(
+    "nn.functional.nll_loss nn.functional.cross_entropy",
+    "padded",
+    _CROWDED,
+    lambda m, n, count: call(m.data(count, n), m.indices(n, count), ignore_index=1),
+)
 for _mode in ("sum", "mean", "max"):
     _add(
         "nn.functional.embedding_bag",
