@@ -513,7 +513,10 @@ ops:
   # The functions of torch.fft, which also take float16 and complex32
   - op: [fft_fft, fft_ifft, fft_rfft, fft_irfft, fft_hfft, fft_ihfft,
          fft_fft2, fft_ifft2, fft_rfft2, fft_irfft2, fft_hfft2, fft_ihfft2,
-         fft_fftn, fft_ifftn, fft_rfftn, fft_irfftn, fft_hfftn, fft_ihfftn]
+         fft_fftn, fft_ifftn, fft_rfftn, fft_irfftn, fft_hfftn, fft_ihfftn,
+         fft_fft.out, fft_ifft.out, fft_rfft.out, fft_irfft.out, fft_hfft.out, fft_ihfft.out,
+         fft_fft2.out, fft_ifft2.out, fft_rfft2.out, fft_irfft2.out, fft_hfft2.out, fft_ihfft2.out,
+         fft_fftn.out, fft_ifftn.out, fft_rfftn.out, fft_irfftn.out, fft_hfftn.out, fft_ihfftn.out]
     tier: composite
     boxed: transform_in_single_precision
 

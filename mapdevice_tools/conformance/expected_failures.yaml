@@ -5,6 +5,10 @@ failures:
     dtype: float64
     reason: The CPU's values are off by up to 7e-7. Ours are tested against mpmath.
 
+  - op: special.airy_ai
+    dtype: float64
+    reason: The CPU's values are off by up to 3e-6, and ours by 1e-15, against SciPy's.
+
   - op: nn.functional.linear_cross_entropy.chunked
     dtype: float16
     reason: &accumulator >
@@ -30,6 +34,19 @@ failures:
     dtype: [complex64, complex128]
     check: extremes
     reason: For an exponent of minus infinity we give 0, and the CPU gives NaN.
+
+  - op: [logaddexp, pow]
+    dtype: complex32
+    check: gradients
+    reason: &overflow A step in PyTorch's formula for the gradient overflows half precision.
+  - op: "polygamma.polygamma_n_[1-4]"
+    dtype: float16
+    check: gradients
+    reason: *overflow
+  - op: nanmean
+    dtype: complex32
+    check: sizes
+    reason: PyTorch divides by the count in half precision, in which one above 65,504 is infinite.
 
   - op: narrow
     check: compile

@@ -39,18 +39,33 @@ void store_scaled(Tensor out, Tensor result, double scale) {
 // which it is. If one of them is real, the other holds half of the last dimension.
 struct Fft {
   static constexpr auto kName = "Fft";
+  static constexpr auto kNone = static_cast<int64_t>(fft_norm_mode::none);
   bool forward;
   double scale;
 
   void operator()(Views t) const { store_scaled(t[0], unscaled(t[0], t[1]), scale); }
 
   Tensor unscaled(const Tensor& out, const Tensor& signals) const {
-    constexpr auto kNone = static_cast<int64_t>(fft_norm_mode::none);
     DimVector dims(signals.dim() - 1);
     std::iota(dims.begin(), dims.end(), 1);
     if (!signals.is_complex()) return at::cpu::_fft_r2c(signals, dims, kNone, /*onesided=*/true);
-    if (!out.is_complex()) return at::cpu::_fft_c2r(signals, dims, kNone, out.size(-1));
-    return at::cpu::_fft_c2c(signals, dims, kNone, forward);
+    if (out.is_complex()) return complex_to_complex(signals, dims);
+    if (dims.size() <= 2) return at::cpu::_fft_c2r(signals, dims, kNone, out.size(-1));
+    // ATen takes these two steps too, but its first is not guarded.
+    const int64_t last = dims.pop_back_val();
+    return at::cpu::_fft_c2r(complex_to_complex(signals, dims), last, kNone, out.size(-1));
+  }
+
+  // MKL writes past its workspace if it transforms several dimensions that lie outside the batch.
+  Tensor complex_to_complex(Tensor signals, IntArrayRef dims) const {
+    const auto is_innermost = [&](int64_t dim) {
+      return signals.stride(dim) == 1 && signals.size(dim) > 1;
+    };
+    if (std::ranges::any_of(dims, is_innermost)) {
+      return at::cpu::_fft_c2c(signals, dims, kNone, forward);
+    }
+    for (const int64_t dim : dims) signals = at::cpu::_fft_c2c(signals, dim, kNone, forward);
+    return signals;
   }
 };
 

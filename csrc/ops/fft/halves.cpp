@@ -8,29 +8,26 @@
 namespace mapdev::ops {
 
 void transform_in_single_precision(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
-  const auto call_pytorchs = [&] {
-    op.callBoxedForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd, *stack);
-  };
+  constexpr auto kPyTorchs = c10::DispatchKey::CompositeImplicitAutograd;
   const auto is_half = [](const Tensor& tensor) {
     return c10::toRealValueType(tensor.scalar_type()) == at::kHalf;
   };
-  const auto single = [](const Tensor& half) {
-    return half.is_complex() ? at::kComplexFloat : at::kFloat;
-  };
-  c10::IValue& signal = stack->end()[-std::ssize(op.schema().arguments())];
-  if (!is_half(signal.toTensor())) return call_pytorchs();
+  c10::IValue& first = stack->end()[-std::ssize(op.schema().arguments())];
+  const Tensor signal = first.toTensor();
+  if (!is_half(signal)) return op.callBoxedForDispatchKey(kPyTorchs, *stack);
 
-  signal = signal.toTensor().to(single(signal.toTensor()));
-  const Tensor out = op.schema().arguments().back().is_out() ? stack->back().toTensor() : Tensor();
-  if (out.defined()) {
-    TORCH_CHECK(is_half(out), "Expected out tensor to have half precision, but got ", out.dtype());
-    stack->back() = out.new_empty({0}, single(out));
-  }
-  call_pytorchs();
+  first = signal.to(signal.is_complex() ? at::kComplexFloat : at::kFloat);
+  const bool has_out = op.schema().arguments().back().is_out();
+  const Tensor out = has_out ? torch::jit::pop(stack).toTensor() : Tensor();
+  TORCH_CHECK(!has_out || is_half(out), "Expected out tensor to have half precision, but got ",
+              out.dtype());
+  c10::Dispatcher::singleton()
+      .findSchemaOrThrow(op.schema().name().c_str(), "")
+      .callBoxedForDispatchKey(kPyTorchs, *stack);
   const Tensor result = stack->back().toTensor();
-  if (out.defined()) at::native::resize_output(out, result.sizes());
-  stack->back() = out.defined() ? out.copy_(result)
-                                : result.to(result.is_complex() ? at::kComplexHalf : at::kHalf);
+  if (has_out) at::native::resize_output(out, result.sizes());
+  stack->back() =
+      has_out ? out.copy_(result) : result.to(result.is_complex() ? at::kComplexHalf : at::kHalf);
 }
 
 }  // namespace mapdev::ops

@@ -63,6 +63,8 @@ class Comparison(Trial):
             return self._run_without_reference(device, error)
         if any(buffer.is_written_twice() for buffer in expected.buffers):
             raise UnsuitableError
+        if self.provokes_errors and any(it.stray_write() is not None for it in expected.buffers):
+            return self._check_refusal(device, "writes outside its argument")
         # Each device has its own random numbers. The "random" check tests those.
         is_random = not torch.equal(generator, torch.get_rng_state())
 
@@ -193,12 +195,12 @@ class Comparison(Trial):
             if self.distrust <= 1:
                 raise UnsuitableError from error
         elif self.cpu_error == "refusal":
-            return self._check_refusal(device, error)
+            return self._check_refusal(device, f"raises {explain(error)}")
         with suppress(Exception):
             self.observe_tested(device)
         raise UnjudgedError(f"No reference can run it: {explain(error)}") from error
 
-    def _check_refusal(self, device: str, error: Exception) -> None:
+    def _check_refusal(self, device: str, what_the_cpu_does: str) -> None:
         try:
             self.observe_tested(device)
         except NotImplementedError:
@@ -207,7 +209,7 @@ class Comparison(Trial):
             pass
         except Exception:
             return
-        raise MismatchError(f"The call returns, where the CPU raises {explain(error)}")
+        raise MismatchError(f"The call returns, where the CPU {what_the_cpu_does}")
 
     def _check_structure(self, actual: Observation, expected: Observation) -> None:
         got, wanted = _outline(actual.result), _outline(expected.result)
@@ -291,7 +293,8 @@ class Comparison(Trial):
 
 
 def _lacks_kernel(error: Exception) -> bool:
-    return isinstance(error, NotImplementedError) or "not implemented for" in str(error)
+    words = ("not implemented for", "on CPU does not support")
+    return isinstance(error, NotImplementedError) or any(it in str(error) for it in words)
 
 
 def _download(device: str, leaf: Any) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from mapdevice_tools.conformance._checks.databases import OpInfo
 from mapdevice_tools.conformance._checks.sampling import Sampling
-from mapdevice_tools.conformance._checks.staging import describe
+from mapdevice_tools.conformance._checks.staging import describe, tensors_in
 from mapdevice_tools.conformance._checks.trial import (
     MismatchError,
     Trial,
@@ -45,6 +45,8 @@ class ErrorInputs(Trial):
         for expected in self.function.error_inputs(device, set_seed=False):
             sample = expected.sample_input
             args = (sample.input, *sample.args)
+            if not tensors_in((args, sample.kwargs)) and "device" not in sample.kwargs:
+                continue  # No device takes part.
             try:
                 self.function(*args, **sample.kwargs)
                 synchronize(device)

@@ -102,7 +102,10 @@ def zeros(samples: Samples) -> Iterator[Trial]:
 def out(samples: Samples) -> Iterator[Trial]:
     for trial in samples.plain():
         if (result := dense_result(samples.op, trial)) is not None:
-            for name, step in {"dense": 1, "strided": 2, "resized": None}.items():
+            steps = {"dense": 1, "strided": 2, "resized": None}
+            if quirks.restrides_out(samples.op, trial):
+                del steps["strided"]
+            for name, step in steps.items():
                 yield with_out(trial, name, map_leaves(partial(variants.as_out, step=step), result))
 
 

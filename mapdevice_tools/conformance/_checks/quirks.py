@@ -1,6 +1,7 @@
 """What sets some ops apart, so that no device is blamed for what an op leaves open."""
 
 import contextlib
+import math
 import re
 from collections.abc import Callable
 from typing import Any
@@ -163,13 +164,40 @@ def chooses_among_ties(op: OpInfo) -> bool:
     )
 
 
-def needs_distinct_indices(op: OpInfo) -> bool:
-    """Random ones would write to a place twice, or be out of order."""
-    return op.name in ("scatter", "index_copy", "put", "index_put", "nn.functional.embedding_bag")
+def restrides_out(op: OpInfo, trial: Comparison) -> bool:
+    """For a vector times a matrix, PyTorch resizes `out` before any backend sees it."""
+    return op.name in ("matmul", "nn.functional.linear") and trial.args[0].ndim == 1
+
+
+def takes_a_tensor_twice(op: OpInfo) -> bool:
+    """A distance that comes from a product is, for equal points, the root of a rounding error."""
+    return not is_structured(op) and op.name != "cdist"
+
+
+def may_shrink(op: OpInfo) -> bool:
+    """The CPU's antialiased result is wrong if it is one pixel wide."""
+    return not op.name.endswith("_aa")
+
+
+def grows_only_by_recipe(op: OpInfo) -> bool:
+    """Random indices would write to a place twice, or be out of order. And with a single key,
+    attention's gradients are nothing but rounding errors."""
+    names = ("scatter", "index_copy", "put", "index_put", "embedding_bag")
+    return op.name.rpartition(".")[2] in (*names, "scaled_dot_product_attention")
+
+
+def longest_axis(op: OpInfo) -> float:
+    if re.fullmatch(r"fft\..*fft[2n]", op.name):  # MKL corrupts the heap for some longer ones.
+        return 37
+    # No layer has a longer window, and the recipes have the long inputs.
+    return 263 if op.name.startswith("nn.functional.conv") else math.inf
 
 
 def takes_any_size(op: OpInfo, dtype: torch.dtype) -> bool:
-    """CUDA's transforms in half precision take only powers of two."""
+    """CUDA's transforms in half precision take only powers of two. And among many steps that are
+    cut to integers, some lie within a rounding of one."""
+    if op.name in ("linspace", "logspace"):
+        return dtype.is_floating_point or dtype.is_complex
     return not _is_transform(op) or dtype in op.supported_dtypes("cpu")
 
 

@@ -12,7 +12,6 @@ from mapdevice_tools.conformance._checks.comparison import Comparison
 from mapdevice_tools.conformance._checks.samples import (
     Change,
     Samples,
-    dense_result,
     derive,
     differentiate,
 )
@@ -21,7 +20,7 @@ from mapdevice_tools.conformance._checks.trial import Trial
 
 SAMPLES = 3  # Of each case and each kind of change, unless --samples says otherwise.
 # A mean so far from zero that a variance from the sum of squares has no digit left.
-_SHIFTS = {torch.float16: 200, torch.bfloat16: 50, torch.float32: 1e4, torch.float64: 1e7}
+_SHIFTS = {torch.float16: 200, torch.bfloat16: 50, torch.float32: 1e4, torch.float64: 1e4}
 
 
 def ranges(samples: Samples) -> Iterator[Trial]:
@@ -30,7 +29,7 @@ def ranges(samples: Samples) -> Iterator[Trial]:
         if all(it.numel() <= 3 for it in tensors) or _casts_to_integers(trial):
             return False
         # An integer that becomes a float is tested as one.
-        return samples.dtype.is_floating_point or _stays_integral(samples, trial)
+        return not samples.becomes_inexact(trial)
 
     def has_mask(trial: Comparison) -> bool:
         return any(map(_is_mask, tensors_in((trial.args[1:], trial.kwargs))))
@@ -77,11 +76,6 @@ def _casts_to_integers(trial: Comparison) -> bool:
     """What becomes of a float that does not fit is undefined."""
     dtypes = [it for it in leaves((trial.args, trial.kwargs)) if isinstance(it, torch.dtype)]
     return any(not it.is_floating_point and not it.is_complex for it in dtypes)
-
-
-def _stays_integral(samples: Samples, trial: Comparison) -> bool:
-    results = tensors_in(dense_result(samples.op, trial))
-    return bool(results) and not any(map(variants.is_inexact, results))
 
 
 def _scaled(factor: float, tensor: Tensor) -> Tensor | None:

@@ -91,8 +91,8 @@ def nudge(staged: Staged) -> None:
     generator = torch.Generator().manual_seed(0)
     for flat in (buffer.staged for buffer in staged.buffers):
         if flat.is_floating_point() or flat.is_complex():
-            noise = torch.randn(flat.shape, dtype=torch.float64, generator=generator)
-            flat.data.mul_(1 + NUDGE * noise)
+            signs = torch.randint(2, flat.shape, dtype=torch.float64, generator=generator) * 2 - 1
+            flat.data.mul_(1 + NUDGE * signs)
 
 
 def sensitivity(exact: Tensor, nudged: Tensor) -> Tensor:

@@ -47,7 +47,7 @@ def aliases(samples: Samples) -> Iterator[Trial]:
         first = variants.offset(first)
         twice = (first, *(first if _is_like(it, first) else it for it in rest))
         has_twin = any(it is first for it in twice[1:])
-        if has_twin and not quirks.is_structured(op):
+        if has_twin and quirks.takes_a_tensor_twice(op):
             yield replace(trial, label=f"{trial.label}/twice", args=twice, cpu_error="unsuitable")
         if may_overwrite and has_twin and op.inplace_variant is not None:
             yield replace(in_place(trial, "in-place", op, twice), cpu_error="unsuitable")

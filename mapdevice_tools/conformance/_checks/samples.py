@@ -99,6 +99,12 @@ class Samples:
             terms = quirks.terms_in_one_element(self.op)
         return replace(trial, closeness=replace(trial.closeness, terms=terms))
 
+    def becomes_inexact(self, trial: Comparison) -> bool:
+        """Whether the op turns these integers into floating point."""
+        if self.dtype.is_floating_point or self.dtype.is_complex:
+            return False
+        return any(map(variants.is_inexact, tensors_in(dense_result(self.op, trial))))
+
     def for_data(self, trial: Comparison, change: Change) -> Change:
         """Spares tensors that may hold indices, since equal indices make many writes a race."""
 

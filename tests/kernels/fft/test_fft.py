@@ -101,3 +101,13 @@ def test_half_precision_is_single_precision_rounded(op, mode):
     with mode():
         out = torch.empty(0, dtype=expected.dtype, device="mapdev")
         assert_same([op(x.to("mapdev")), op(x.to("mapdev"), out=out)], [expected] * 2)
+
+
+@pytest.mark.parametrize("length", [263, 4096])
+def test_several_dimensions_outside_a_batch(length):
+    """MKL corrupts the heap if it is given these whole, so the reference takes one at a time."""
+    x = sample(2, length, 3, dtype=torch.complex128)
+    partly = fft.ifft(fft.ifft(x, dim=0), dim=1)
+    for _ in range(10):
+        assert_same(fft.ifftn(x.to("mapdev"), dim=(0, 1)), partly)
+        assert_same(fft.irfftn(x.to("mapdev")), fft.irfft(partly))

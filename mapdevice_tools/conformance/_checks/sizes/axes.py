@@ -129,8 +129,12 @@ class Growable:
                 return replace(
                     axis,
                     step=step,
-                    least=2 if axis.size == 2 or self._try([axis], (2,)) else axis.size,
-                    most=_MOST_RESULTS if len(large) > len(small) + 2 else math.inf,
+                    least=2
+                    if quirks.may_shrink(self._samples.op) and self._try([axis], (2,))
+                    else axis.size,
+                    most=_MOST_RESULTS
+                    if len(large) > len(small) + 2
+                    else quirks.longest_axis(self._samples.op),
                     probe=second,
                     growth=sum(large) / self._result_size,
                     power=max(power, 0),

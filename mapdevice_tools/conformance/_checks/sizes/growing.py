@@ -51,7 +51,7 @@ def sizes(samples: Samples) -> Iterator[Trial]:
         for i, plan in enumerate(recipe.plans):
             yield from _forms(samples, build, plan, lambda result: result, is_tiled=i == 0)
     # The samples bring an op's other arguments to those sizes.
-    if quirks.needs_distinct_indices(samples.op) or (recipes and samples.dtype != torch.float32):
+    if quirks.grows_only_by_recipe(samples.op) or (recipes and samples.dtype != torch.float32):
         return
     wanted = SAMPLES_IN_FLOAT32 if samples.dtype == torch.float32 else SAMPLES
     wanted = samples.sampling.limit or wanted
@@ -66,6 +66,9 @@ def _growables(samples: Samples, wanted: int) -> Iterator[Growable]:
     # A sample with no matrix has one shape to give, so the others come first.
     numbered.sort(key=lambda pair: all(it.ndim < 2 for it in tensors_in(pair[1].input)))
     for number, sample in numbered[: _MOST_TRIED * wanted]:
+        # A long sum of floats has no reference in double precision if its inputs are integers.
+        if not samples.is_elementwise and samples.becomes_inexact(samples.trial(number, sample)):
+            continue
         growable = Growable(samples, number, sample)
         if growable.axes:
             yield growable
