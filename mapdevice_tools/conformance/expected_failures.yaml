@@ -48,7 +48,19 @@ failures:
     check: sizes
     reason: PyTorch divides by the count in half precision, in which one above 65,504 is infinite.
 
+  - op: [fft.ihfft2, fft.ihfftn]
+    dtype: float16
+    check: out
+    reason: Over one dimension, PyTorch's own function leaves out= unwritten. Ours for float16 fills it.
+
   - op: narrow
     check: compile
     reason: >
       Dynamo cannot compile an empty slice that starts at the value of a tensor on an accelerator.
+
+  - op: take
+    check: compile
+    reason: Inductor returns a view of a 0-dim input, on the CPU too.
+  - op: [masked_select, unique]
+    check: compile
+    reason: Inductor's own assertion about the result's size or strides fails, on the CPU too.

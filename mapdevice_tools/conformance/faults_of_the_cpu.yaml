@@ -13,3 +13,10 @@ failures:
     check: extremes
     status: crash
     reason: It crashes on an empty input.
+
+  - op: take
+    check: compile
+    reason: Inductor returns a view of a 0-dim input.
+  - op: [masked_select, unique]
+    check: compile
+    reason: Inductor's own assertion about the result's size or strides fails.
