@@ -17,8 +17,7 @@ aten = torch.ops.aten
 
 def replaces(name):
     """The fault gets the op's own CPU kernel, and CPU copies with the same strides."""
-    packet, _, overload = name.partition(".")
-    op = getattr(getattr(aten, packet), overload or "default")
+    op = getattr(aten, name.partition(".")[0])
 
     def register(fault):
         def kernel(first, *args, **kwargs):

@@ -46,7 +46,7 @@ def test_expected_failures_are_tolerated_and_reported_once_they_pass(tmp_path):
     assert run.results["sinh float32 layouts"]["expected"] == "It ignores strides."
     assert f"Expected to fail, but passing:\n  add * layouts ({file}:3)\n\n" in run.stdout
     assert f"{file}:5: no case matches 'tnah * *'" in run.stderr
-    assert "Did you mean tanh?" in run.stderr
+    assert "Did you mean tanh or nn.Tanh?" in run.stderr
     assert run.report["scores"]["dense"]["passed"] == 1
 
 

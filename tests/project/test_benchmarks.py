@@ -97,10 +97,10 @@ def test_the_readmes_figures_are_those_of_the_results():
 
 
 def test_the_score_leads_with_all_pairs(tmp_path):
-    dense = {"pairs": 2000, "pass_all": 1500, "judged": 1600, "match_cpu": 1592}
+    dense = {"pairs": 2000, "passed": 1592, "unjudged": 400}
     (tmp_path / "report.json").write_text(json.dumps({"torch": "2", "scores": {"dense": dense}}))
     first, second = figures.score_table(tmp_path / "report.json").splitlines()[2:]
-    assert "| 2,000 | 1,500 (75.00%)" in first
+    assert "| 2,000 | 1,592 (79.60%)" in first
     assert "| 1,600 | 1,592 (99.50%)" in second
 
 

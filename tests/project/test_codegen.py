@@ -300,7 +300,7 @@ ops.yaml:4: an op in the composite tier has no kernel.
 ops.yaml:4: an op in the host tier needs the key 'reason'.
 ops.yaml:4: unknown tier 'fast'. Use one of: runtime, kernel, composite, library, host, absent.
 ops.yaml:4: unknown dtype set 'float'. Use one of: bool, integral, floating, complex, unsigned, float8, complex32, real, numeric, standard, all.
-ops.yaml:4: unknown key 'dtype'. Use one of: op, tier, kernel, dtypes, layouts, result, reuse, own_checks, mixes_devices, waits, reason, torch.
+ops.yaml:4: unknown key 'dtype'. Use one of: op, tier, kernel, dtypes, layouts, result, reuse, boxed, own_checks, mixes_devices, waits, reason, torch.
 ops.yaml:4: the key 'tier' is given twice.
 ops.yaml:4: unknown flag 'maybe'. Use one of: true, false.
 ops.yaml:4: '2.13' is no bound on a version. Write "<2.14" or ">=2.14".

@@ -42,7 +42,12 @@ def registrations(layout, backend="PrivateUse1"):
 def registered(layout):
     """Without the ops that are registered only to be refused by name."""
     names = registrations(layout)
-    return names & registrations(layout, "CPU") if layout == "sparse_compressed" else names
+    only_cuda = {f"aten::{op}{form}" for op in ("bmm", "baddbmm") for form in ("", ".out")}
+    return (
+        names & (registrations(layout, "CPU") | only_cuda)
+        if layout == "sparse_compressed"
+        else names
+    )
 
 
 def op_of(name):

@@ -136,8 +136,10 @@ class _Watcher(TorchDispatchMode):
         self._folder.mkdir(parents=True, exist_ok=True)
         save_call(self._folder / "call.pt", op, trial)
         lines = [
+            "import sys",
             "from pathlib import Path",
             "",
+            'sys.path.append("")  # As for --import.',
             *(f"import {module}" for module in self._program.imports),
             "from mapdevice_tools.conformance import load_call",
             "",
