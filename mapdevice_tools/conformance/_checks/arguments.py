@@ -58,7 +58,7 @@ def with_defaults(op: OpInfo, trial: Comparison) -> Comparison:
 
 def _numbers_of(trial: Comparison) -> list[int | str]:
     """Their positions or names."""
-    given = [*enumerate(trial.args), *trial.kwargs.items()]
+    given: list[tuple[int | str, Any]] = [*enumerate(trial.args), *trial.kwargs.items()]
     return [key for key, it in given if type(it) is float or (key in _FACTORS and type(it) is int)]
 
 

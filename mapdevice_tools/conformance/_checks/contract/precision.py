@@ -96,7 +96,7 @@ def lowers_products(device: torch.device) -> None:
                 "addbmm": x.addbmm(batch, batch),
                 "linear": F.linear(x, x, x[0]),
                 "prelu": F.prelu(x, x[0]),
-                "attention": F.scaled_dot_product_attention(*[batch[None]] * 3),
+                "attention": F.scaled_dot_product_attention(batch[None], batch[None], batch[None]),
                 "conv1d": F.conv1d(batch, batch.permute(1, 2, 0)),
                 "conv2d": F.conv2d(batch[None], batch[None]),
                 "conv_transpose2d": F.conv_transpose2d(batch[None], batch[None]),
