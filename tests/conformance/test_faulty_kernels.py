@@ -75,7 +75,7 @@ def test_huge_tensors_find_a_32_bit_index(tmp_path):
     (tmp_path / "narrow.py").write_text(
         "import torch, mapdevice\n"
         "library = torch.library.Library('aten', 'IMPL')\n"
-        "take = lambda x, index: x.flatten()[index.fmod(2**31)]\n"
+        "take = lambda x, index: x.flatten()[index.fmod(2**31)].clone()\n"
         "library.impl('take', take, 'PrivateUse1', allow_override=True)\n"
     )
     options = [
