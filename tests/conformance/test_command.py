@@ -110,7 +110,7 @@ def test_another_device_is_tested_without_mapdev(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--device", "cpu", "--op", "conv2d"], "Did you mean nn.functional.conv2d?"),
+        (["--device", "cpu", "--op", "conv2d"], " or nn.functional.conv2d?"),
         (["--device", "cpu", "--import", "no_such_vendor"], "No module named 'no_such_vendor'"),
         (["--device", "abacus"], "cannot test the device 'abacus'"),
     ],

@@ -95,14 +95,14 @@ def test_the_fallback_is_counted_or_forbidden(script):
     path = script("""
         import torch
         for _ in range(2):
-            torch.sparse.softmax(torch.eye(2, device="mapdev").to_sparse(), 1)
+            torch.smm(torch.eye(2).mapdev().to_sparse(), torch.eye(2).mapdev())
     """)
     allowed = run("--fallback", "allow", "--summary", path, MAPDEV_FALLBACK="error")
-    assert "fallbacks: aten::_sparse_softmax (2)" in allowed.stderr
+    assert "fallbacks: aten::sspaddmm.out (2)" in allowed.stderr
     assert "Warning" not in allowed.stderr
     forbidden = run("--fallback", "error", path, check=False)
     assert forbidden.returncode == 1
-    assert "_sparse_softmax" in forbidden.stderr
+    assert "sspaddmm" in forbidden.stderr
 
 
 @pytest.mark.parametrize(
