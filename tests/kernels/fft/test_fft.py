@@ -92,10 +92,11 @@ def test_bad_arguments_raise_at_once(call, message):
 
 
 @pytest.mark.filterwarnings("ignore:ComplexHalf support is experimental")
-@pytest.mark.parametrize("op", [fft.fft, fft.rfft2, fft.irfftn])
+@pytest.mark.parametrize("kind", ["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"])
+@pytest.mark.parametrize("dims", ["", "2", "n"])
 @pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
-def test_half_precision_is_single_precision_rounded(op, mode):
-    x = sample(4, 9).half()
+def test_half_precision_is_single_precision_rounded(kind, dims, mode):
+    op, x = getattr(fft, kind + dims), sample(4, 9).half()
     expected = op(x.float())
     expected = expected.chalf() if expected.is_complex() else expected.half()
     with mode():

@@ -151,6 +151,7 @@ def test_the_offsets_of_a_view_must_be_on_the_host():
     ("shapes", "dense"),
     [([(2,), (5,)], (2, 1)), ([(2, 3), (5, 3)], (2, 1, 3)), ([(3, 2, 4), (3, 5, 1)], (3, 1, 1))],
 )
+@pytest.mark.cpu_operands  # A nested tensor's sizes are on the host.
 def test_a_dense_operand_broadcasts_as_on_cuda(shapes, dense):
     parts, other = [sample(*shape) for shape in shapes], sample(*dense, seed=1)
     others = other if len(dense) > len(shapes[0]) else [other] * 2
@@ -168,6 +169,7 @@ def test_a_jagged_extreme_of_integers_ignores_the_padding(dtype):
 
 
 @pytest.mark.parametrize("is_causal", [False, True])
+@pytest.mark.cpu_operands  # A nested tensor's sizes are on the host.
 def test_cudas_attention_ops_take_nested_tensors(is_causal):
     def run(attend, parts):
         leaves = [[it.detach().requires_grad_() for it in tensors] for tensors in parts]
