@@ -13,7 +13,7 @@ from mapdevice_tools.conformance._checks import quirks
 from mapdevice_tools.conformance._checks.comparison import Comparison
 from mapdevice_tools.conformance._checks.databases import OpInfo
 from mapdevice_tools.conformance._checks.samples import Samples
-from mapdevice_tools.conformance._checks.staging import OnHost, is_dense, tensors_in
+from mapdevice_tools.conformance._checks.staging import OnHost, is_dense, name_of, tensors_in
 from mapdevice_tools.conformance._checks.trial import Trial
 
 SAMPLES = 2  # Of each case and each kind of change, unless --samples says otherwise.
@@ -90,7 +90,7 @@ def _mixed_operands(trial: Comparison) -> Iterator[Trial]:
     if not first.is_complex():
         for dtype in (it for it in (torch.float32, torch.int64) if it != second.dtype):
             other = second.to(dtype) + (0.25 if dtype.is_floating_point else 0)
-            yield _changed(trial, str(dtype).removeprefix("torch."), {1: other})
+            yield _changed(trial, name_of(dtype), {1: other})
     # No two of these dimensions can be merged, and kernels have a limit on how many they index.
     shapes = [(2, 3, 2, 1, 2, 3, 2), (2, 1, 2, 3, 1, 3, 1)]
     deep = [

@@ -1,7 +1,7 @@
 """The checks that use a tensor twice: as two arguments of one call, and in two calls."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -126,7 +126,7 @@ class _SecondCall(Comparison):
 
     @classmethod
     def of(cls, first: Comparison, second: Comparison) -> "_SecondCall":
-        return cls(**{it.name: getattr(second, it.name) for it in fields(second)}, first=first)
+        return cls(**vars(second), first=first)
 
     def observe_tested(self, device: str) -> Observation:
         assert self.first
