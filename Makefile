@@ -38,7 +38,7 @@ test-compiler: build
 		tests/disguise/cards/test_inside.py::test_the_rules_and_the_memory_of_an_h100
 
 bench: build
-	$(BIN)/python -m benchmarks --page docs/performance.md
+	$(BIN)/python -m benchmarks --page docs/run/performance.md
 	$(BIN)/python -m benchmarks.figures
 
 docs: $(VENV)/.requirements-dev

@@ -1,4 +1,4 @@
-# The op list: one decision for each op. docs/adding-ops.md describes the keys.
+# The op list: one decision for each op. docs/reference/adding-ops.md describes the keys.
 # Schemas come from the installed PyTorch. An op that is not listed is in the host tier.
 # Each "====" heading starts a family, which has that name in csrc/ops, csrc/kernels and
 # tests/kernels too.

@@ -1,4 +1,4 @@
-"""Times mapdev against its peers, and prints the tables of docs/performance.md."""
+"""Times mapdev against its peers, and prints the tables of docs/run/performance.md."""
 
 import argparse
 from collections.abc import Iterator

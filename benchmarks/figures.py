@@ -1,6 +1,6 @@
 """Writes the README's figures from the results in docs/, so that none is typed by hand.
 
-Given a conformance report, it first writes that report's score to docs/conformance.md.
+Given a conformance report, it first writes that report's score to docs/test/conformance.md.
 """
 
 import argparse
@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks import page
 
 ROOT = Path(__file__).resolve().parent.parent
-PERFORMANCE, CONFORMANCE = ROOT / "docs/performance.md", ROOT / "docs/conformance.md"
+PERFORMANCE, CONFORMANCE = ROOT / "docs/run/performance.md", ROOT / "docs/test/conformance.md"
 # The suites that the README shows, by their titles.
 _HEADLINES = {
     "Models, eager": "Models, eager",

@@ -24,7 +24,7 @@ def generate(root: Path) -> dict[str, str]:
 
 
 def generate_docs(root: Path) -> str:
-    """Return the text of docs/ops.md."""
+    """Return the text of docs/reference/ops.md."""
     return op_docs.render(_plan(root, Sources.scan(root / "csrc")))
 
 

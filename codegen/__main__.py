@@ -1,4 +1,4 @@
-"""`python -m codegen` writes docs/ops.md."""
+"""`python -m codegen` writes docs/reference/ops.md."""
 
 import sys
 from pathlib import Path
@@ -7,6 +7,6 @@ from codegen import OpListError, generate_docs
 
 root = Path(__file__).resolve().parent.parent
 try:
-    (root / "docs" / "ops.md").write_text(generate_docs(root), encoding="utf-8")
+    (root / "docs/reference/ops.md").write_text(generate_docs(root), encoding="utf-8")
 except OpListError as error:
     sys.exit(f"error: {error}")

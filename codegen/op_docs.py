@@ -1,4 +1,4 @@
-"""Writes docs/ops.md: the op list as a page to look things up in."""
+"""Writes docs/reference/ops.md: the op list as a page to look things up in."""
 
 import importlib.metadata
 import textwrap

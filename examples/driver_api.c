@@ -1,5 +1,5 @@
 // The chip without PyTorch: allocate, launch a kernel, record an event, and read the result.
-// docs/driver.md says how to build it.
+// docs/reference/driver.md says how to build it.
 #include <mapdrv.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-"""What an outside C++ extension is built with. docs/extending.md shows how."""
+"""What an outside C++ extension is built with. docs/reference/extending.md shows how."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Prints the figures of docs/triton.md and docs/flex-attention.md."""
+"""Prints the figures of docs/run/triton.md and docs/run/flex-attention.md."""
 
 import argparse
 import functools

@@ -1,5 +1,5 @@
 // Lets an outside extension run its own kernels on mapdev's streams. Its CUDA counterpart is
-// ATen/cuda/CUDAContext.h with <<<...>>>. docs/extending.md shows it in use.
+// ATen/cuda/CUDAContext.h with <<<...>>>. docs/reference/extending.md shows it in use.
 //
 // This header and the methods of Operand are public. The other installed headers are not.
 #pragma once

@@ -1,4 +1,4 @@
-"""What torch.compile needs of the device. docs/compile.md explains the wiring.
+"""What torch.compile needs of the device. docs/run/compile.md explains the wiring.
 
 `dynamo/` serves any compiler backend, and `inductor/` generates kernels. Nothing here is public.
 """

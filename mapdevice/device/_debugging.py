@@ -1,4 +1,4 @@
-"""Finding the faults that hide in asynchronous code. docs/debugging.md shows them."""
+"""Finding the faults that hide in asynchronous code. docs/run/debugging.md shows them."""
 
 import contextlib
 from collections.abc import Iterator

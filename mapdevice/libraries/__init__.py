@@ -1,6 +1,6 @@
 """Kernels for other libraries' ops, registered as any vendor would. Nothing here is public.
 
-docs/extending.md walks through `torchvision.py`.
+docs/reference/extending.md walks through `torchvision.py`.
 """
 
 import functools

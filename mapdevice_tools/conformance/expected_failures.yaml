@@ -1,4 +1,4 @@
-# The cases that mapdev is known to fail, each with its reason. See docs/conformance.md.
+# The cases that mapdev is known to fail, each with its reason. See docs/test/conformance.md.
 version: 1
 failures:
   - op: [special.bessel_j0, special.bessel_j1, special.bessel_y0, special.bessel_y1]

@@ -75,5 +75,5 @@ def test_the_docs_show_the_real_report(name):
         text = text.replace(f"{ROOT}/", "")
         return " ".join(re.sub(r'0x\w+|.*File "(?!examples).*', "", text).split())
 
-    page = "docs/triton.md" if name.startswith("triton") else "docs/debugging.md"
+    page = "docs/run/triton.md" if name.startswith("triton") else "docs/run/debugging.md"
     assert plain(report) in plain((ROOT / page).read_text())

@@ -1,4 +1,4 @@
-"""Making groups, sharing cores, ending, and the commands of docs/distributed.md."""
+"""Making groups, sharing cores, ending, and the commands of docs/run/distributed.md."""
 
 import re
 import shutil
@@ -185,7 +185,7 @@ def expected_losses(steps):
 
 
 def documented(word):
-    return next(text for _, text in blocks("docs/distributed.md") if word in text)
+    return next(text for _, text in blocks("docs/run/distributed.md") if word in text)
 
 
 @pytest.mark.slow

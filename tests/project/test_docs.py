@@ -12,7 +12,7 @@ from support import ROOT, run_program
 PAGES = [
     "README.md",
     "CHANGELOG.md",
-    *(f"docs/{path.name}" for path in sorted(ROOT.glob("docs/*.md"))),
+    *(str(path.relative_to(ROOT)) for path in sorted(ROOT.glob("docs/**/*.md"))),
 ]
 LINK = r"\]\((?!https?:)([^)#]*)(?:#([^)]+))?\)"
 
@@ -63,13 +63,13 @@ def test_the_readmes_blocks_run(tmp_path):
 
 
 def test_the_tours_example_runs(tmp_path):
-    (program,) = (text for language, text in blocks("docs/tour.md") if language == "python")
+    (program,) = (text for language, text in blocks("docs/run/tour.md") if language == "python")
     assert "MmBackward0" in follow("python", program, tmp_path)
     assert (tmp_path / "trace.html").exists()
 
 
 def test_the_example_of_sharing_runs(tmp_path):
-    ((_, program),) = blocks("docs/sharing.md")
+    ((_, program),) = blocks("docs/run/sharing.md")
     (tmp_path / "program.py").write_text(program)
     assert run_program(sys.executable, tmp_path / "program.py").stdout == "[1.0, 1.0]\n"
 
@@ -77,7 +77,7 @@ def test_the_example_of_sharing_runs(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("page", ["triton", "flex-attention", "notebooks"])
 def test_an_example_prints_what_its_comment_says(page, tmp_path):
-    (program,) = (text for language, text in blocks(f"docs/{page}.md") if language == "python")
+    (program,) = (text for language, text in blocks(f"docs/run/{page}.md") if language == "python")
     (tmp_path / "program.py").write_text(program)
     assert (
         run_program(sys.executable, tmp_path / "program.py").stdout == program.rpartition("# ")[2]
@@ -92,7 +92,7 @@ def test_the_cookbook_adds_an_op(tmp_path):
         shutil.copytree(ROOT / name, tmp_path / name, ignore=wheel_scratch)
     for name in ("mapdevice_settings.py", "ops.yaml"):
         shutil.copy2(ROOT / name, tmp_path)
-    *cookbook, custom_op = blocks("docs/extending.md")
+    *cookbook, custom_op = blocks("docs/reference/extending.md")
     assert "examples.custom_op" in custom_op[1]  # test_examples.py runs it.
     printed = ""
     for language, text in cookbook:

@@ -31,7 +31,7 @@ def test_every_example_is_run():
 def test_the_c_program_runs_without_pytorch(tmp_path):
     for folder in ("examples", "mapdevice"):
         (tmp_path / folder).symlink_to(ROOT / folder)
-    assert follow(*blocks("docs/driver.md")[0], tmp_path) == "2.5 5 7.5 10\n"
+    assert follow(*blocks("docs/reference/driver.md")[0], tmp_path) == "2.5 5 7.5 10\n"
     assert "torch" not in follow("sh", "ldd driver_api | cut -d= -f1", tmp_path)
 
 
@@ -66,7 +66,7 @@ def test_the_minimal_backend_keeps_out_of_the_guides_traps():
 
 
 def test_the_custom_op_has_a_gradient_and_compiles():
-    assert follow(*blocks("docs/extending.md")[-1]).count("match the formula") == 2
+    assert follow(*blocks("docs/reference/extending.md")[-1]).count("match the formula") == 2
 
 
 def test_an_outside_kernel_is_launched_like_any_other():

@@ -49,7 +49,12 @@ def test_each_kernel_test_is_in_a_family():
 
 
 def test_the_docs_describe_each_family():
-    table = (ROOT / "docs/adding-ops.md").read_text().split("\n## Families")[1].split("\n## ")[0]
+    table = (
+        (ROOT / "docs/reference/adding-ops.md")
+        .read_text()
+        .split("\n## Families")[1]
+        .split("\n## ")[0]
+    )
     names = " ".join(re.findall(r"^\| (`.+?) \|", table, re.MULTILINE))
     assert sorted(re.findall(r"\w+", names)) == FAMILIES
 

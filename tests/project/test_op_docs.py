@@ -1,4 +1,4 @@
-"""docs/ops.md is what ops.yaml gives, and the list keeps to its own rules."""
+"""docs/reference/ops.md is what ops.yaml gives, and the list keeps to its own rules."""
 
 import pytest
 import torch
@@ -10,7 +10,9 @@ from support import ROOT
 
 @pytest.mark.skipif(torch.__version__ >= "2.14", reason="the page is for the default torch")
 def test_the_page_is_up_to_date():
-    assert (ROOT / "docs" / "ops.md").read_text() == codegen.generate_docs(ROOT), "run `make docs`"
+    assert (ROOT / "docs/reference/ops.md").read_text() == codegen.generate_docs(ROOT), (
+        "run `make docs`"
+    )
 
 
 def test_at_most_a_tenth_of_the_cpus_kernels_are_composites_here():

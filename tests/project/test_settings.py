@@ -70,7 +70,9 @@ def test_the_instruction_set_is_a_usable_one(monkeypatch):
 
 def test_the_reference_lists_every_public_setting():
     defined = re.findall(r'"(MAPDEV_\w+)"', (ROOT / "mapdevice_settings.py").read_text())
-    listed = re.findall(r"^\| `(MAPDEV_\w+)`", (ROOT / "docs/reference.md").read_text(), re.M)
+    listed = re.findall(
+        r"^\| `(MAPDEV_\w+)`", (ROOT / "docs/reference/device.md").read_text(), re.M
+    )
     assert sorted(listed) == sorted(defined)
 
 

@@ -1,4 +1,4 @@
-"""torch.mapdev has every name of torch.cuda, or docs/reference.md says why not."""
+"""torch.mapdev has every name of torch.cuda, or docs/reference/device.md says why not."""
 
 import fnmatch
 import re
@@ -13,7 +13,9 @@ from support import ROOT, keep_busy
 
 def explained():
     """The patterns in the table of missing names, each of which must have a reason."""
-    section = (ROOT / "docs/reference.md").read_text().split("### Not mirrored")[1].split("\n#")[0]
+    section = (
+        (ROOT / "docs/reference/device.md").read_text().split("### Not mirrored")[1].split("\n#")[0]
+    )
     rows = re.findall(r"^\| (`.+`) \| \S.+ \|$", section, re.MULTILINE)
     return re.findall(r"`([\w*]+)`", " ".join(rows))
 

@@ -53,7 +53,7 @@ NAMESAKES = dict(sorted(namesakes(), key=lambda it: it[0]))
 def test_a_namesake_has_the_same_parameters(name):
     theirs, ours = NAMESAKES[name]
     if ours is None:
-        assert f"`{name.rpartition('.')[2]}`" in (ROOT / "docs/reference.md").read_text()
+        assert f"`{name.rpartition('.')[2]}`" in (ROOT / "docs/reference/device.md").read_text()
         return
     wanted = [it for it in inspect.signature(theirs).parameters.values() if it.name != "self"]
     if not wanted or name == "Event.wait":  # It is in C, so only a call can tell.

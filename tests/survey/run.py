@@ -1,4 +1,4 @@
-"""Tries each library, with all of them installed, and writes the table of docs/libraries.md."""
+"""Tries each library, with all of them installed, and writes the table of docs/run/libraries.md."""
 
 import ast
 import functools
@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 HERE = Path(__file__).parent
-PAGE = HERE.parents[1] / "docs/libraries.md"
+PAGE = HERE.parents[1] / "docs/run/libraries.md"
 _ADAPTERS = "tests/disguise/adapters/test_"
 _FINE_TUNING = f"{_ADAPTERS}fine_tuning.py::test_"
 

@@ -1,4 +1,4 @@
-"""Compiled FlexAttention. docs/flex-attention.md explains it. Nothing here is public.
+"""Compiled FlexAttention. docs/run/flex-attention.md explains it. Nothing here is public.
 
 `_functions.py` generates C++ from a score_mod and a mask_mod, `_ops.py` has the two ops that run
 the attention kernel with it, and this file puts those ops into a graph.

@@ -1,4 +1,4 @@
-"""The Inductor backend. docs/compile.md explains the wiring.
+"""The Inductor backend. docs/run/compile.md explains the wiring.
 
 Nothing here is public. Importing it registers the backend.
 """

@@ -1,4 +1,4 @@
-"""Lowers Triton's IR to C++, and launches the result. docs/triton.md explains the way.
+"""Lowers Triton's IR to C++, and launches the result. docs/run/triton.md explains the way.
 
 Nothing here is public. The package mapdevice_triton is what Triton finds, and it leads here.
 """

@@ -1,4 +1,4 @@
-"""Decides whether a device's tensor is right. docs/conformance.md states the rule."""
+"""Decides whether a device's tensor is right. docs/test/conformance.md states the rule."""
 
 import math
 from collections.abc import Callable
