@@ -25,6 +25,14 @@ class TestThings(TestCase):
     def test_cudas_own(self, device):
         raise AssertionError
 
+    @largeTensorTest("100000GB", "cuda")
+    def test_too_large(self, device):
+        raise AssertionError
+
+    @largeTensorTest(1000)
+    def test_small_enough(self, device):
+        torch.ones(250, device=device)
+
     def test_naming_another_device(self, device):
         torch.ones(2, device="xpu")
 
@@ -51,10 +59,12 @@ def test_each_test_that_applies_is_scored(tmp_path):
         "test_naming_another_device any tests": "skip",
         "test_right float32 tests": "pass",
         "test_right int8 tests": "pass",
+        "test_small_enough any tests": "pass",
+        "test_too_large any tests": "skip",
         "test_wrong any tests": "fail",
     }
     assert run.status == 1
-    assert "2 of 4 (50.00%)" in run.stdout
+    assert "3 of 5 (60.00%)" in run.stdout
     assert "1  The test names another device." in run.stdout
     assert (
         shlex.join(["--test-file", str(file), "--op", "test_things.TestThings.test_wrong"])

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from torch.testing._internal import common_device_type as harness
 
 _HOSTS = {"cpu", "meta"}
@@ -33,7 +34,18 @@ def aim_harness(device_type: str) -> Any:
         is_general = ours != "cpu" and len(wanted - _HOSTS) > 1
         self.device_type = sorted(wanted | {ours} if is_general else wanted)
 
-    vars(harness)["get_desired_device_type_test_bases"] = bases
+    host_has_room = harness._has_sufficient_memory
+
+    def has_room(device: Any, size: int) -> bool:
+        """What a test needs on any accelerator, it needs on this one."""
+        if device_type == "cpu" or torch.device(device).type in _HOSTS:
+            return bool(host_has_room(device, size))
+        try:
+            return torch.accelerator.get_memory_info()[0] >= size
+        except RuntimeError:  # The backend does not say.
+            return False
+
+    vars(harness).update(get_desired_device_type_test_bases=bases, _has_sufficient_memory=has_room)
     harness.onlyOn.__init__ = only_on  # type: ignore[method-assign]
     return base
 
