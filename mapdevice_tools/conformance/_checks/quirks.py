@@ -189,6 +189,8 @@ def grows_only_by_recipe(op: OpInfo) -> bool:
 def longest_axis(op: OpInfo) -> float:
     if re.fullmatch(r"fft\..*fft[2n]", op.name):  # MKL corrupts the heap for some longer ones.
         return 37
+    if op.name == "nn.functional.bilinear":  # PyTorch makes several calls for each output feature.
+        return 263
     # No layer has a longer window, and the recipes have the long inputs.
     return 263 if op.name.startswith("nn.functional.conv") else math.inf
 

@@ -19,6 +19,10 @@ from mapdevice_tools.conformance._checks.staging import is_dense, leaves, map_le
 
 OPS = {op.full_name: op for op in op_db}
 
+# `values` takes all of an op's samples. A few ops have thousands, or some of millions of elements,
+# so each other check takes a seeded share of so many elements. A call counts as some too.
+MOST_ELEMENTS, MOST_ELEMENTS_IN_FLOAT32, ELEMENTS_OF_A_CALL = 150_000, 600_000, 2_000
+
 Change = Callable[[Tensor], Tensor | None]
 # Takes how to lay out the result's gradient, the op and its arguments, and returns the gradients.
 Differentiate = Callable[..., Any]
@@ -119,10 +123,21 @@ class Samples:
 
     def _chosen(self, requires_grad: bool) -> list[tuple[int, Any]]:
         key = (self.op.full_name, self.dtype, self.check)
-        return self.sampling.choose(self._generate(requires_grad), *key)
+        if self.sampling.limit or self.check == "values":
+            return self.sampling.choose(self._generate(requires_grad), *key)
+        left = MOST_ELEMENTS_IN_FLOAT32 if self.dtype == torch.float32 else MOST_ELEMENTS
+        numbered, chosen = self.shuffled(requires_grad), {}
+        for number, sample in numbered:
+            if (cost := ELEMENTS_OF_A_CALL + elements_in(sample)) <= left:
+                chosen[number], left = sample, left - cost
+        return sorted(chosen.items()) or numbered[:1]
 
     def trial(self, number: int, sample: Any) -> Comparison:
         return self.call(str(number), *quirks.arguments_of(self.op, sample))
+
+
+def elements_in(sample: Any) -> int:
+    return sum(it.numel() for it in tensors_in((sample.input, sample.args, sample.kwargs)))
 
 
 @lru_cache(maxsize=2)  # An op's checks run one after another.

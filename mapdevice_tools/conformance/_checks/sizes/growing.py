@@ -16,6 +16,7 @@ from mapdevice_tools.conformance._checks.samples import (
     dense_result,
     derive,
     differentiate,
+    elements_in,
     in_place,
     with_out,
 )
@@ -65,6 +66,8 @@ def _growables(samples: Samples, wanted: int) -> Iterator[Growable]:
     numbered = samples.shuffled(samples.has_gradients)
     # A sample with no matrix has one shape to give, so the others come first.
     numbered.sort(key=lambda pair: all(it.ndim < 2 for it in tensors_in(pair[1].input)))
+    # One that is large already has no room to grow.
+    numbered.sort(key=lambda pair: elements_in(pair[1]) > LONGEST_ELEMENTS)
     for number, sample in numbered[: _MOST_TRIED * wanted]:
         # A long sum of floats has no reference in double precision if its inputs are integers.
         if not samples.is_elementwise and samples.becomes_inexact(samples.trial(number, sample)):
