@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from mapdevice_tools import _cards, _info, _ops, _run
 from mapdevice_tools.conformance import _command as _conformance
 from mapdevice_tools.conformance._programs import command as _programs
+from mapdevice_tools.new_backend import _command as _new_backend
 from mapdevice_tools.tour import _command as _tour
 
 
@@ -16,7 +17,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         prog="mapdevice", description="mapdev: an accelerator for PyTorch, made of software."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (_run, _cards, _info, _ops, _tour, _conformance, _programs):
+    for module in (_run, _cards, _info, _ops, _tour, _conformance, _programs, _new_backend):
         module.add_command(commands.add_parser)
     options = parser.parse_args(arguments)
     try:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import subprocess
 import threading
 
 import pytest
@@ -303,6 +304,76 @@ def drops_a_cast(patch, kernel):
     patch.setattr(torch, "compile", compile)
 
 
+@breaks("name.has_a_module")
+def says_it_is_not_there(patch, kernel):
+    patch.setattr(torch.mapdev, "is_available", lambda: False)
+
+
+@breaks("name.has_a_current_device")
+def keeps_a_current_device_of_its_own(patch, kernel):
+    patch.setattr(torch.mapdev, "current_device", lambda: 1)
+
+
+@breaks("ops.write_where_they_are_told")
+def writes_to_a_copy(patch, kernel):
+    kernel("clamp_", lambda x, low, high: x.cpu().clamp_(low, high).to(x.device))
+
+
+@breaks("ops.update_running_statistics")
+def writes_back_only_what_the_schema_marks(patch, kernel):
+    def batch_norm(*args):
+        on_cpu = (it.cpu() if isinstance(it, torch.Tensor) else it for it in args)
+        return tuple(it.to("mapdev") for it in torch.native_batch_norm(*on_cpu))
+
+    kernel("native_batch_norm", batch_norm)
+
+
+@breaks("ops.convolve")
+def forgets_the_bias(patch, kernel):
+    conv = torch.conv2d
+    patch.setattr(torch.nn.functional, "conv2d", lambda x, w, b: conv(x, w, b * x.is_cpu))
+
+
+@breaks("autograd.accumulates")
+def overwrites_a_gradient(patch, kernel):
+    kernel("add_.Tensor", lambda x, other, alpha=1: x.copy_(other))
+
+
+@breaks("autograd.reaches_every_parameter")
+def has_a_wrong_backward_kernel(patch, kernel):
+    kernel("tanh_backward", lambda gradient, y: gradient * (1 - y))
+
+
+@breaks("triton.keeps_its_place")
+def launches_on_a_stream_of_its_own(patch, kernel):
+    from triton.runtime import driver
+
+    other = torch.Stream("mapdev")
+    with other:
+        handle = driver.active.get_current_stream(0)
+    patch.setattr(driver.active, "get_current_stream", lambda device: handle)
+
+
+@breaks("collectives.keep_their_place")
+def gathers_without_waiting(patch, kernel):
+    gather = torch.distributed.all_gather
+
+    def hasty(*args, **kwargs):
+        with torch.Stream("mapdev") as stream:
+            work = gather(*args, **kwargs)
+            work.wait()
+            stream.synchronize()
+        return work
+
+    patch.setattr(torch.distributed, "all_gather", hasty)
+
+
+@breaks("packaging.loads_without_starting")
+def starts_as_it_is_imported(patch, kernel):
+    run, start = subprocess.run, "import torch, mapdevice; torch.ones(1, device='mapdev')"
+    patch.setattr(subprocess, "run", lambda it, **k: run([*it[:-1], start + it[-1]], **k))
+
+
 @pytest.fixture
 def kernel():
     with torch.library._scoped_library("aten", "IMPL") as library:
@@ -315,7 +386,7 @@ def kernel():
 @pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.__name__)
 def test_a_fault_is_caught_by_its_promise(fault, monkeypatch, kernel):
     fault(monkeypatch, kernel)
-    with pytest.raises(MismatchError, match=r"The promise: .*\nSee docs/vendor-guide.md#"):
+    with pytest.raises(MismatchError, match=r"The promise: .*\nSee docs/book/\d\d-"):
         PROMISES[FAULTS[fault]].run("mapdev")
 
 
@@ -333,12 +404,15 @@ def test_a_feature_that_raises_at_once_is_absent_and_not_wrong(monkeypatch):
         raise RuntimeError("no such thing")
 
     monkeypatch.setattr(torch, "Generator", refuse)
-    with pytest.raises(AbsentError, match=r"no such thing\nSee .*#10-random-numbers"):
+    with pytest.raises(AbsentError, match=r"no such thing\nSee docs/book/07-random.md"):
         PROMISES["runtime.generators.repeat_from_a_seed"].run("mapdev")
 
 
 def test_each_feature_links_to_a_chapter():
-    for feature in FEATURES:
-        page, _, anchor = feature.link.partition("#")
-        headings = re.findall(r"^## (.*)", (ROOT / page).read_text(), re.M)
-        assert anchor in [it.lower().replace(".", "").replace(" ", "-") for it in headings]
+    assert [feature.link for feature in FEATURES if not (ROOT / feature.link).is_file()] == []
+
+
+def test_the_manual_lists_each_feature_with_its_chapter():
+    page = (ROOT / "docs/test/runtime-contract.md").read_text()
+    rows = re.findall(r"^\| `(\w+)` \|.*\]\(\.\./(book/.*)\) \|$", page, re.M)
+    assert dict(rows) == {it.name: it.link.removeprefix("docs/") for it in FEATURES}

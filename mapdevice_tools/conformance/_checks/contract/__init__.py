@@ -5,20 +5,28 @@ and promises, each of which is a case.
 """
 
 from mapdevice_tools.conformance._checks.contract import (
+    collectives,
     compiler,
     concurrency,
     devices,
+    everyday,
     generators,
     memory,
+    naming,
+    packaging,
     precision,
     profiling,
     storage,
     streams,
     transfers,
+    triton_kernels,
 )
 
 FEATURES = (
+    naming.name,
     transfers.copies,
+    everyday.ops,
+    everyday.autograd,
     storage.serialization,
     storage.deepcopy,
     streams.streams,
@@ -36,5 +44,8 @@ FEATURES = (
     profiling.profiler,
     compiler.graphs,
     compiler.compiled,
+    triton_kernels.kernels,
+    collectives.collectives,
+    packaging.packaging,
 )
 PROMISES = {promise.name: promise for feature in FEATURES for promise in feature.promises}

@@ -81,7 +81,7 @@ def _expect_all(actual: Any, expected: Any, tolerance: float) -> None:
 
 
 _COMPILES: set[torch.device] = set()
-compiled = Feature("compile", "14-torchcompile", _try_compiling)
+compiled = Feature("compile", "14-inductor", _try_compiling)
 
 
 @compiled.promise

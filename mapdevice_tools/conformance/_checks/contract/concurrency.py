@@ -21,7 +21,7 @@ from mapdevice_tools.conformance._checks.trial import AbsentError, MismatchError
 _THREADS = 4
 _FORK_SECONDS = 20
 
-threads = Feature("threads", "6-autograd", lambda device: filled(1, device))
+threads = Feature("threads", "05-autograd", lambda device: filled(1, device))
 
 
 @threads.promise
@@ -61,7 +61,7 @@ def _require_fork(device: torch.device) -> None:
         raise AbsentError("This system cannot fork.")
 
 
-forks = Feature("forks", "1-the-name", _require_fork)
+forks = Feature("forks", "02-memory", _require_fork)
 
 
 @forks.promise

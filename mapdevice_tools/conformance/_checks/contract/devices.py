@@ -31,7 +31,7 @@ def _expect_on(tensor: torch.Tensor, device: torch.device, what: str) -> None:
     expect(tensor.device == device, f"{what} is on {tensor.device}, not on {device}.")
 
 
-devices = Feature("devices", "2-the-guard-and-the-hooks", _neighbour)
+devices = Feature("devices", "01-name", _neighbour)
 
 
 @devices.promise

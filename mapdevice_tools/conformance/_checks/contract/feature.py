@@ -19,7 +19,7 @@ from mapdevice_tools.conformance._checks.trial import (
     synchronize,
 )
 
-GUIDE = "docs/vendor-guide.md"
+BOOK = "docs/book"
 Check = Callable[[torch.device], object]
 
 # How the defaults of PyTorch's interfaces say that a backend has not replaced them.
@@ -31,7 +31,7 @@ class Feature:
 
     def __init__(self, name: str, chapter: str, probe: Check) -> None:
         self.name, self.probe = name, probe
-        self.link = f"{GUIDE}#{chapter}"
+        self.link = f"{BOOK}/{chapter}.md"
         self.promises: list[Promise] = []
 
     def promise(self, check: Check) -> Check:
@@ -75,7 +75,10 @@ class Promise(Trial):
 
 def _select(device: str) -> torch.device:
     """With its index, and made current, as streams and statistics are those of the current one."""
-    parsed = torch.empty(0, device=device).device
+    try:
+        parsed = torch.empty(0, device=device).device
+    except NotImplementedError:  # A backend has a name before it has tensors.
+        parsed = torch.device(device)
     if parsed.index:
         torch.accelerator.set_device_index(parsed.index)
     return parsed

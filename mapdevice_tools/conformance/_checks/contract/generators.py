@@ -42,7 +42,7 @@ def _default_state(device: torch.device) -> tuple[Callable[[], Tensor], Callable
     return module.get_rng_state, module.set_rng_state
 
 
-generators = Feature("generators", "10-random-numbers", _seeded)
+generators = Feature("generators", "07-random", _seeded)
 
 
 @generators.promise

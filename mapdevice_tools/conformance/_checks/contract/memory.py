@@ -43,7 +43,7 @@ def _bytes(count: int, device: torch.device) -> torch.Tensor:
     return torch.empty(count, dtype=torch.uint8, device=device)
 
 
-allocator = Feature("allocator", "8-the-caching-allocator", _counters)
+allocator = Feature("allocator", "09-allocator", _counters)
 
 
 @allocator.promise
@@ -146,7 +146,7 @@ def _fail_to_allocate(device: torch.device) -> Exception:
     return expect_error(lambda: _bytes(2**50, device), "A tensor of 1 PiB is allocated.")
 
 
-oom = Feature("oom", "8-the-caching-allocator", require_accelerator)
+oom = Feature("oom", "09-allocator", require_accelerator)
 
 
 @oom.promise

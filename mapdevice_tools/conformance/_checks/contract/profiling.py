@@ -41,7 +41,7 @@ def _require_kernels(device: torch.device) -> None:
         raise AbsentError("A profile has no event of the device.")
 
 
-profiler = Feature("profiler", "12-the-profiler", _require_kernels)
+profiler = Feature("profiler", "12-profiler", _require_kernels)
 
 
 @profiler.promise

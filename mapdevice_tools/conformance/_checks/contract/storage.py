@@ -40,7 +40,7 @@ def _check_views(copies: list[torch.Tensor], device: torch.device) -> None:
 
 
 serialization = Feature(
-    "serialization", "3-tensors-and-copies", lambda it: _reloaded(numbers(2).to(it))
+    "serialization", "06-serialization", lambda it: _reloaded(numbers(2).to(it))
 )
 
 
@@ -94,7 +94,7 @@ def resumes_training(device: torch.device) -> None:
     expect_equal(step(*second), step(*first), "A weight, one step after the checkpoint,", 1e-6)
 
 
-deepcopy = Feature("deepcopy", "3-tensors-and-copies", lambda it: copy.deepcopy(numbers(2).to(it)))
+deepcopy = Feature("deepcopy", "06-serialization", lambda it: copy.deepcopy(numbers(2).to(it)))
 
 
 @deepcopy.promise

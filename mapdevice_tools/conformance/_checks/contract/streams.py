@@ -41,7 +41,7 @@ def _seen_by_another_stream(tensor: torch.Tensor) -> torch.Tensor:
         return tensor.cpu()
 
 
-streams = Feature("streams", "7-streams-and-events", _new_stream)
+streams = Feature("streams", "08-streams", _new_stream)
 
 
 @streams.promise
@@ -122,7 +122,7 @@ def serve_autograd(device: torch.device) -> None:
     expect_equal(gradient, 6, "A gradient from a side stream")
 
 
-events = Feature("events", "7-streams-and-events", _new_event)
+events = Feature("events", "08-streams", _new_event)
 
 
 @events.promise

@@ -17,7 +17,7 @@ from mapdevice_tools.conformance._checks.contract.feature import (
 )
 from mapdevice_tools.conformance._checks.trial import UnsuitableError
 
-copies = Feature("copies", "3-tensors-and-copies", lambda device: numbers(2).to(device))
+copies = Feature("copies", "02-memory", lambda device: numbers(2).to(device))
 
 
 @copies.promise
@@ -99,7 +99,7 @@ def _pinned(device: torch.device, value: float = 1) -> torch.Tensor:
     return torch.full((2**18 + 3,), float(value)).pin_memory()
 
 
-pinned = Feature("pinned", "9-pinned-memory", _pinned)
+pinned = Feature("pinned", "10-pinned", _pinned)
 
 
 @pinned.promise
@@ -124,7 +124,7 @@ def serves_a_data_loader(device: torch.device) -> None:
 
 
 non_blocking = Feature(
-    "non_blocking", "9-pinned-memory", lambda it: _pinned(it).to(it, non_blocking=True)
+    "non_blocking", "10-pinned", lambda it: _pinned(it).to(it, non_blocking=True)
 )
 
 

@@ -1,0 +1,51 @@
+# [14 hook]
+"""The backend for Inductor, torch.compile's code generator. `torch.acme` hands out these names."""
+
+from types import SimpleNamespace
+
+import torch
+
+from acme.inductor._torch_private import (
+    CpuDeviceOpOverrides,
+    DeviceInterface,
+    PythonWrapperCodegen,
+    register_device_op_overrides,
+    register_interface_for_device,
+)
+from acme.inductor.scheduling import Scheduling
+
+__all__ = ["CppWrapperCodegen", "PythonWrapperCodegen", "Scheduling", "WrapperFxCodegen"]
+
+
+class CppWrapperCodegen:
+    """The wrapper allocates buffers and launches kernels. We have only the one in Python."""
+
+    @staticmethod
+    def create(*args: object, **kwargs: object) -> None:
+        raise NotImplementedError("acme supports neither cpp_wrapper, fx_wrapper nor AOTInductor.")
+
+
+WrapperFxCodegen = CppWrapperCodegen
+
+
+class Interface(DeviceInterface):
+    """`torch.acme`, under the names by which the compiler asks any device."""
+
+    Stream, Event = torch.Stream, torch.Event
+    is_available = staticmethod(torch.accelerator.is_available)
+    device_count = staticmethod(torch.accelerator.device_count)
+    current_device = staticmethod(torch.accelerator.current_device_index)
+    synchronize = staticmethod(torch.accelerator.synchronize)
+
+    @classmethod
+    def get_device_properties(cls, device: object = None) -> SimpleNamespace:
+        return SimpleNamespace(multi_processor_count=1)
+
+    @staticmethod
+    def get_compute_capability(device: object = None) -> int:
+        return 0
+
+
+register_interface_for_device("acme", Interface)
+# With one device, the wrapper has no device to set, just as on the CPU.
+register_device_op_overrides("acme", CpuDeviceOpOverrides())
