@@ -9,9 +9,9 @@ VISION = $(if $(filter 2.13.%,$(TORCH)),,torchvision)
 BIN := $(VENV)/bin
 # Many tests wait for one thread, in an import or a compiler, so two files run at a time.
 PYTEST = $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
-CXX_FILES = $(shell find csrc tests benchmarks examples -name '*.c' -o -name '*.cpp' -o -name '*.h')
+CXX_FILES = $(shell find csrc tests benchmarks examples mapdevice_tools -name '*.c' -o -name '*.cpp' -o -name '*.h')
 
-.PHONY: demo build test test-full test-compiler bench docs survey lint format wheel clean
+.PHONY: demo build test test-full test-compiler bench pages docs survey lint format wheel clean
 
 demo: build
 	@$(BIN)/python examples/train_gpt.py
@@ -27,7 +27,7 @@ build: $(VENV)/.requirements-dev
 test: build $(VENV)/.requirements-libraries
 	$(PYTEST)
 
-test-full: build $(VENV)/.requirements-libraries
+test-full: build $(VENV)/.requirements-libraries $(VENV)/.requirements-docs
 	$(PYTEST) --full
 
 # These lean on PyTorch's private interfaces, so they are the first to fail on another release.
@@ -41,9 +41,17 @@ bench: build
 	$(BIN)/python -m benchmarks --page docs/run/performance.md
 	$(BIN)/python -m benchmarks.figures
 
-docs: $(VENV)/.requirements-dev
+# The pages that are generated, and committed so that they can be read in the repository.
+pages: build
 	$(BIN)/python -m codegen
+	$(BIN)/python -m manual
 	$(BIN)/python -m benchmarks.figures
+
+# From nothing each time, since Sphinx warns only of the pages that it reads again.
+docs: pages $(VENV)/.requirements-docs
+	@rm -rf site
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --conf-dir manual docs site
+	@echo "Open site/index.html"
 
 # Run it with TORCH=2.14.1 and a VENV of its own: these libraries need a CUDA build of torch.
 survey: build $(VENV)/.requirements-libraries
@@ -66,7 +74,7 @@ wheel: $(VENV)/.requirements-dev
 	MAPDEV_BUILD_ISAS=all $(BIN)/python -m pip wheel --no-build-isolation --no-deps --wheel-dir dist .
 
 clean:
-	rm -rf build compile_commands.json dist mapdevice.egg-info mapdevice/lib mapdevice/*.so mapdevice/*/*.so
+	rm -rf build site compile_commands.json dist mapdevice.egg-info mapdevice/lib mapdevice/*.so mapdevice/*/*.so
 
 $(VENV)/.torch-$(TORCH): | $(BIN)/pip
 	$(BIN)/python -m pip install torch==$(TORCH) triton==$(TRITON) $(VISION)

@@ -9,12 +9,16 @@ from codegen.plan import Op
 from codegen.schemas import load_schemas
 
 _INTRODUCTION = """\
-<!-- Generated from ops.yaml by `make docs`. Do not edit. -->
+<!-- Generated from ops.yaml by `make pages`. Do not edit. -->
 # Ops
 
-Every ATen op that mapdev registers, with its functional, in-place and `out=` forms. PyTorch builds
-the others from these. [The op list](adding-ops.md) explains the tiers and the sets of dtypes, and
-`mapdevice ops` shows each overload of the installed build. This page is for torch {release}.
+This page lists every op that mapdev registers with PyTorch {release}. A row covers an op's
+functional, in-place and `out=` forms. PyTorch builds most other ops from these, such as `linear`
+from `addmm`, and [the rest](#not-listed) run on the CPU.
+
+An op's *tier* says what computes it: `kernel` is our own code, for example, and `host` is the CPU.
+[The op list](adding-ops.md#tiers) explains each tier and each set of dtypes. `mapdevice ops` prints
+the same for the installed build. The first table counts *overloads*, the single forms of ops.
 """
 
 

@@ -6,7 +6,7 @@ _LIB = Path(__file__).resolve().with_name("lib")
 
 
 def get_include() -> str:
-    """Return the folder in which the compiler finds <mapdev/extension.h>."""
+    """Return the folder in which the compiler finds `<mapdev/extension.h>`."""
     return str(_LIB / "include")
 
 

@@ -184,7 +184,7 @@ def fallback_counts() -> dict[str, int]:
 
 
 def reset_fallback_counts() -> None:
-    """Forget the counts."""
+    """Clear the counts that `fallback_counts` returns."""
     _C.reset_fallback_counts()
 
 

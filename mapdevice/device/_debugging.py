@@ -40,7 +40,7 @@ def _synchronize_all() -> None:
 
 
 def set_sync_debug_mode(debug_mode: int | str) -> None:
-    """Say what a wait for a stream does besides: "default" (0), "warn" (1) or "error" (2)."""
+    """Make each wait for a stream silent ("default", 0), "warn" (1) or raise an "error" (2)."""
     if debug_mode in _SYNC_DEBUG_MODES:
         debug_mode = _SYNC_DEBUG_MODES.index(debug_mode)
     if not isinstance(debug_mode, int) or not 0 <= debug_mode < len(_SYNC_DEBUG_MODES):
@@ -52,5 +52,5 @@ def set_sync_debug_mode(debug_mode: int | str) -> None:
 
 
 def get_sync_debug_mode() -> int:
-    """Return the number of the mode."""
+    """Return the mode that `set_sync_debug_mode` has set, as 0, 1 or 2."""
     return _C.sync_debug_mode()

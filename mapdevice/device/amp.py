@@ -25,7 +25,7 @@ def custom_bwd(bwd: Any) -> Any:
 
 
 class autocast(torch.autocast):  # noqa: N801
-    """torch.autocast("mapdev")."""
+    """The same as `torch.autocast("mapdev")`."""
 
     def __init__(
         self, enabled: bool = True, dtype: torch.dtype = torch.float16, cache_enabled: bool = True
@@ -34,7 +34,7 @@ class autocast(torch.autocast):  # noqa: N801
 
 
 class GradScaler(torch.amp.GradScaler):
-    """torch.amp.GradScaler("mapdev")."""
+    """The same as `torch.amp.GradScaler("mapdev")`."""
 
     def __init__(
         self,

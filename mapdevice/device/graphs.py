@@ -53,17 +53,20 @@ class CUDAGraph(torch.accelerator.Graph):
         self._inputs = self._watching.enter_context(InputWatch()) if check_input_liveness else None
 
     def capture_end(self) -> None:
+        """End the capture, after which the graph can be replayed."""
         self._watching.close()
         super().capture_end()
         if self._inputs:
             self._inputs.forget_pool(self.pool())
 
     def replay(self) -> None:
+        """Queue the captured work on the current stream."""
         if self._inputs:
             self._inputs.check()
         super().replay()
 
     def reset(self) -> None:
+        """Discard the captured work."""
         self._watching.close()
         self._inputs = None
         super().reset()

@@ -119,7 +119,7 @@ def host_memory_stats_as_nested_dict() -> dict[str, Any]:
 
 
 def host_memory_stats() -> dict[str, Any]:
-    """Return the same under names such as "allocated_bytes.peak"."""
+    """Return the statistics of pinned memory, under names such as "allocated_bytes.peak"."""
     flat: dict[str, Any] = {}
     for name, stat in host_memory_stats_as_nested_dict().items():
         parts = stat.items() if isinstance(stat, dict) else ()
@@ -154,7 +154,7 @@ def list_gpu_processes(device: Device = None) -> str:
 
 
 def mem_get_info(device: Device = None) -> tuple[int, int]:
-    """Return the bytes that are not reserved, and the capacity."""
+    """Return the free bytes and the capacity. No more is free than the host has room for."""
     index = device_index(device)
     init()
     return torch.accelerator.get_memory_info(index)

@@ -49,7 +49,7 @@ def range_pop() -> int:
 
 
 def mark(msg: str) -> None:
-    """Note a moment."""
+    """Put a named moment on the profiler's timeline."""
     range_end(range_start(msg))
 
 

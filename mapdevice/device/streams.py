@@ -35,6 +35,7 @@ class Stream(torch.Stream):
 
     @property
     def priority(self) -> int:
+        """The stream's priority: 0, or -1 if it is high."""
         return _C.stream_priority(self.device_index, self.stream_id)
 
     @staticmethod
@@ -150,7 +151,7 @@ class ExternalStream(Stream):
 
 
 def get_stream_from_external(data_ptr: int, device: Device = None) -> Stream:
-    """Return an ExternalStream."""
+    """Return the stream whose `native_handle` is `data_ptr`."""
     return ExternalStream(data_ptr, device)
 
 
@@ -181,5 +182,5 @@ class StreamContext:
 
 
 def stream(stream: torch.Stream | None) -> StreamContext:
-    """Return a StreamContext for `stream`."""
+    """Return a context manager that makes `stream` current inside a `with` block."""
     return StreamContext(stream)
