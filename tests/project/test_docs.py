@@ -1,12 +1,17 @@
-"""The docs' links lead somewhere, their quotations are true, and their code runs."""
+"""The docs' links lead somewhere, their generated pages are current, and their code runs."""
 
+import inspect
+import itertools
 import re
 import shutil
 import sys
 
 import pytest
+import torch
 
+import mapdevice
 from following import PROGRAMS, blocks, follow
+from manual import api, commands
 from support import ROOT, run_program
 
 PAGES = [
@@ -33,33 +38,59 @@ def test_every_link_leads_somewhere(page):
             ]
 
 
-def test_each_chapter_of_the_guide_quotes_a_file_that_it_links_to():
-    chapters = (ROOT / "docs/vendor-guide.md").read_text().split("\n## ")[1:]
-    assert len(chapters) >= 10
-    for chapter in chapters:
-        parts = re.findall(r"^\*\*(.+?)\*\*", chapter, re.MULTILINE)
-        assert parts == ["PyTorch asks for", "We do it", "CUDA", "On real hardware", "The trap."]
-        files = [ROOT / "docs" / file for file, _ in re.findall(LINK, chapter)]
-        sources = [it.read_text() for it in files if it.is_file() and it.suffix != ".md"]
-        (quotation,) = re.findall(r"```\w+\n(.*?)```", chapter, re.DOTALL)
-        assert any(" ".join(quotation.split()) in " ".join(it.split()) for it in sources), quotation
+def test_each_page_is_linked_from_the_index_of_its_part():
+    for part in ("run", "test", "reference"):
+        folder = ROOT / "docs" / part
+        linked = {file for file, _ in re.findall(LINK, prose(folder / "index.md"))}
+        assert {it.name for it in folder.glob("*.md")} - linked == {"index.md"}
+
+
+@pytest.mark.parametrize(("name", "generator"), [("api", api), ("commands", commands)])
+def test_a_generated_page_is_up_to_date(name, generator):
+    # By words, since each Python breaks the lines of a command's help in its own way.
+    page = (ROOT / f"docs/reference/{name}.md").read_text()
+    assert page.split() == generator.render().split(), "run `make pages`"
+
+
+def test_the_api_page_has_every_public_name():
+    page = (ROOT / "docs/reference/api.md").read_text()
+    names = [*mapdevice.__all__, *torch.mapdev.__all__]
+    names = [it for it in names if not inspect.ismodule(getattr(torch.mapdev, it, None))]
+    assert [it for it in names if not re.search(rf"^(###|\|) `{it}`", page, re.MULTILINE)] == []
 
 
 @pytest.mark.slow
-def test_the_readmes_blocks_run(tmp_path):
+def test_the_readmes_demo_runs():
     if not (PROGRAMS.parent / ".requirements-dev").exists():
         pytest.skip("make did not set up this environment, and would change it")
+    # `make test` would run this suite again.
+    assert re.findall(r"^make (\w+)", blocks("README.md")[0][1], re.MULTILINE) == ["demo", "test"]
+    assert "Fallbacks" in follow("sh", f"make demo VENV='{sys.prefix}'")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("word", ["--card", "hazards", "conformance", "new-backend"])
+def test_a_command_of_the_readme_prints_what_it_shows(word, tmp_path):
     for folder in ("examples", "tests"):
         (tmp_path / folder).symlink_to(ROOT / folder)
-    for language, text in blocks("README.md"):
-        if text.startswith("make"):
-            # `make test` would run this suite again.
-            assert re.findall(r"^make (\w+)", text, re.MULTILINE) == ["demo", "test"]
-            assert "Fallbacks" in follow("sh", f"make demo VENV='{sys.prefix}'")
-        elif "hazards" in text:
-            assert "HazardError: Race" in follow("sh", f"! {text.strip()} 2>&1", tmp_path)
-        else:
-            assert follow(language, text, tmp_path)
+    ((command, shown),) = (
+        (command.strip(), shown)
+        for (language, command), (_, shown) in itertools.pairwise(blocks("README.md"))
+        if language == "sh" and word in command
+    )
+    must_fail = "!" if word == "hazards" else ""
+    printed = follow("sh", f"{must_fail} {command} 2>&1", tmp_path)
+    # A loss's last digits depend on the processor, and an ellipsis stands for anything.
+    pieces = re.split(r"\n?…\n?|(?<=\.\d{4})\d+", shown)
+    assert re.search(".*".join(map(re.escape, pieces)), printed, re.DOTALL), printed
+
+
+def test_the_first_steps_print_what_they_show(tmp_path):
+    found = blocks("docs/run/first-steps.md")
+    program, shown = (
+        "".join(text for it, text in found if it == kind) for kind in ("python", "text")
+    )
+    assert follow("python", program, tmp_path) == shown
 
 
 def test_the_tours_example_runs(tmp_path):
