@@ -66,12 +66,12 @@ def _landmark(above: list[Line], below: list[Line]) -> str | None:
 def _diff(above: list[Line], removed: list[Line], added: list[Line], below: list[Line]) -> str:
     """With as many lines around it as make its place the only one that fits."""
     texts = [line.text for line in above + removed + below]
-    for reach in range(1, len(texts) + 1):
+    for reach in range(2, len(texts) + 2):
         before, after = above[-reach:], below[:reach]
         wanted = [line.text for line in before + removed + after]
         if sum(texts[i : i + len(wanted)] == wanted for i in range(len(texts))) == 1:
             break
-    rows = []
+    rows: list[str] = []
     for sign, lines in [(" ", before), ("-", removed), ("+", added), (" ", after)]:
         for line in lines:
             rows += [sign.strip()] * (line.blanks if rows else 0) + [sign + line.text]

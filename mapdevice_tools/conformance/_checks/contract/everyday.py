@@ -45,9 +45,9 @@ def update_running_statistics(device: torch.device) -> None:
 @ops.promise
 def convolve(device: torch.device) -> None:
     """A convolution runs, though PyTorch sends it to no fallback."""
-    operands = numbers(2, 3, 9, 9), numbers(4, 3, 3, 3, seed=1), numbers(4, seed=2)
-    actual = F.conv2d(*(it.to(device) for it in operands))
-    expect_equal(actual, F.conv2d(*operands), "A convolution", _TOLERANCE)
+    x, weight, bias = numbers(2, 3, 9, 9), numbers(4, 3, 3, 3, seed=1), numbers(4, seed=2)
+    actual = F.conv2d(x.to(device), weight.to(device), bias.to(device))
+    expect_equal(actual, F.conv2d(x, weight, bias), "A convolution", _TOLERANCE)
 
 
 def _differentiate(device: torch.device) -> None:

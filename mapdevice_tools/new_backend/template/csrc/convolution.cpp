@@ -6,12 +6,17 @@
 namespace backend {
 namespace {
 
-c10::OperatorHandle find_op(const char* name) {
-  return c10::Dispatcher::singleton().findSchemaOrThrow(name, "");
+// torch.compile counts on contiguous results from these ops. The CPU's may be channels-last.
+void fall_back_to(const char* name, torch::jit::Stack* stack) {
+  const c10::OperatorHandle op = c10::Dispatcher::singleton().findSchemaOrThrow(name, "");
+  fall_back(op, stack);
+  for (auto it = stack->end() - op.schema().returns().size(); it != stack->end(); ++it) {
+    if (it->toTensor().defined()) *it = it->toTensor().contiguous();
+  }
 }
 
 void convolve(const c10::OperatorHandle&, torch::jit::Stack* stack) {
-  fall_back(find_op("aten::convolution"), stack);
+  fall_back_to("aten::convolution", stack);
 }
 
 // [5 convolution]
@@ -19,7 +24,7 @@ void convolve(const c10::OperatorHandle&, torch::jit::Stack* stack) {
 void convolve_backward(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const auto first = stack->end() - op.schema().arguments().size();
   stack->insert(first + 3, c10::IValue());
-  fall_back(find_op("aten::convolution_backward"), stack);
+  fall_back_to("aten::convolution_backward", stack);
 }
 // [end]
 

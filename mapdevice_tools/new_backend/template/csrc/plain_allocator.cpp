@@ -7,12 +7,12 @@
 namespace backend {
 namespace {
 
-// It runs in a destructor, so it must not throw.
 void release(void* address) {
   // [8 drain]
-  mapdrv_drain();  // A queued kernel may still use the memory.
+  // A queued kernel may still use the memory.
+  mapdrv_drain();
   // [end]
-  mapdrv_free(address);
+  mapdrv_free(address);  // This runs in a destructor, so it must not throw.
 }
 
 struct Allocator final : c10::Allocator {

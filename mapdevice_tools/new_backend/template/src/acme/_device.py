@@ -79,6 +79,11 @@ def get_amp_supported_dtype() -> list[torch.dtype]:
 
 
 # [14 hook]
+def is_initialized() -> bool:
+    """The compiler asks this before current_device, which we can answer at any time."""
+    return True
+
+
 def __getattr__(name: str) -> object:
     """Inductor asks for these as it starts. It takes seconds to import, so ours waits till then."""
     if name in ("Scheduling", "PythonWrapperCodegen", "CppWrapperCodegen", "WrapperFxCodegen"):

@@ -23,7 +23,13 @@ static inline bfloat16 to_bfloat16(float value) {
 
 // C's division rounds towards zero, and Python's down.
 static inline int64_t floor_divide(int64_t a, int64_t b) {
+  if (b == 0) mapdrv_fail_kernel(MAPDRV_KERNEL_FAILED, "division by zero");
   return a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+
+// Python's %, whose result has the sign of the divisor. It serves floats and integers alike.
+static inline long double modulo(long double a, long double b) {
+  return fmod(a, b) * b < 0 ? fmod(a, b) + b : fmod(a, b);
 }
 
 static inline int64_t checked_index(int64_t index, int64_t size) {

@@ -45,7 +45,8 @@ def expression(op: str, values: list[str], line: str) -> str:
         case ["tt", "get_num_programs"]:
             return f"(int32_t)numbers[{'xyz'.index(word)}]"
         case ["tt", "make_range"]:
-            return re.findall(r"start = (\d+)", line)[0] + " + i"
+            start = re.findall(r"start = (\d+)", line)[0]
+            return f"{start} + i"
         case ["tt", "load"]:
             pointer, mask, other = [*values, *["", "true", "0"][len(values) :]]
             return f"{mask} ? *{pointer} : {other}"

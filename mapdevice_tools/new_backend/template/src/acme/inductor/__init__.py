@@ -35,7 +35,11 @@ class Interface(DeviceInterface):
     is_available = staticmethod(torch.accelerator.is_available)
     device_count = staticmethod(torch.accelerator.device_count)
     current_device = staticmethod(torch.accelerator.current_device_index)
-    synchronize = staticmethod(torch.accelerator.synchronize)
+
+    class Worker(DeviceInterface.Worker):
+        """A process that only compiles asks this one, which must not start the device."""
+
+        current_device = staticmethod(torch.accelerator.current_device_index)
 
     @classmethod
     def get_device_properties(cls, device: object = None) -> SimpleNamespace:

@@ -44,7 +44,7 @@ class Scheduling(BaseScheduling):
             and scheduler.can_buffer_be_removed_through_fusion(buffer, node.get_operation_names())
         }
         V.graph.removed_buffers |= in_registers
-        body = Body(in_registers)
+        body: Any = Body(in_registers)
         for part in node.get_nodes():
             part.mark_run()  # The wrapper allocates its results.
             kept, reduced = part.get_ranges()

@@ -38,7 +38,7 @@ def number(value: float) -> str:
 # [14 operations]
 FUNCTIONS = "acos acosh asin asinh atan atanh ceil cos cosh erf erfc exp exp2 expm1 floor lgamma"
 FUNCTIONS += " log log10 log1p log2 sin sinh sqrt tan tanh trunc"
-OPERATORS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "truncdiv": "/", "mod": "%"}
+OPERATORS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "truncdiv": "/", "div_rn": "/"}
 OPERATORS |= {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 OPERATORS |= {"and_": "&", "or_": "|", "logical_and": "&&", "logical_or": "||"}
 OPERATORS |= {"bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^"}
@@ -55,14 +55,17 @@ OPERATIONS = {
     "logical_not": "!{0}",
     "maximum": "{0} > {1} || {0} != {0} ? {0} : {1}",  # A NaN wins.
     "minimum": "{0} < {1} || {0} != {0} ? {0} : {1}",
+    "mod": "{0} % {1}",
     "neg": "-{0}",
     "rand": "random_uniform({0}, {1})",
     "randn": "random_normal({0}, {1})",
     "reciprocal": "1 / {0}",
     "relu": "{0} < 0 ? 0 : {0}",
+    "remainder": "(__typeof__({0}))modulo({0}, {1})",
     "round": "nearbyint({0})",
     "rsqrt": "1 / sqrt({0})",
     "sigmoid": "1 / (1 + exp(-{0}))",
+    "sign": "(__typeof__({0}))(({0} > 0) - ({0} < 0))",
     "square": "{0} * {0}",
     "where": "{0} ? {1} : {2}",
 }
@@ -78,6 +81,7 @@ REDUCTIONS = {
 
 # [14 indices]
 INDEX_FORMS = {
+    "Abs": "{0} < 0 ? -({0}) : {0}",
     "CleanDiv": "{0} / {1}",
     "FloorDiv": "floor_divide({0}, {1})",
     "Identity": "{0}",
