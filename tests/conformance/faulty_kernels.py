@@ -241,3 +241,22 @@ def declares_statistics_and_gets_them_wrong(x, weight, bias, mean, variance, is_
         x, weight, bias, *statistics, is_training, *rest
     )
     return result, mean if is_training else mean + 1, scale
+
+
+@replaces_on_device("native_group_norm_backward")
+def needs_the_inputs_gradient_for_the_weights(*args):
+    *args, wanted = (it.cpu() if isinstance(it, torch.Tensor) else it for it in args)
+    results = aten.native_group_norm_backward(*args, wanted)
+    return tuple(it if it is None else it.to("mapdev") * wanted[0] for it in results)
+
+
+@replaces("mish_backward")
+def reads_a_repeated_gradient_once(op, grad, x):
+    is_repeated = grad.numel() > 1 and not any(grad.stride())
+    return op(spoilt(grad, 1) if is_repeated else grad, x)
+
+
+@replaces("nextafter")
+def takes_the_first_arguments_strides_for_both(op, x, y):
+    is_dense = y.shape == x.shape and y.ndim > 1 and y.mT.is_contiguous()
+    return op(x, y.as_strided(x.shape, x.stride()) if is_dense and x.is_contiguous() else y)

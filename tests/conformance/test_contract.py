@@ -30,6 +30,34 @@ def nothing(*args, **kwargs):
     pass
 
 
+@breaks("copies.touch_only_their_target")
+def copies_the_gaps_too_if_the_strides_agree(patch, kernel):
+    copy = torch.Tensor.copy_
+
+    def raw(self, source):
+        if source.is_mapdev and self.stride() == source.stride():
+            self, source = (it.as_strided([it.numel()], [1]) for it in (self, source))
+        return copy(self, source)
+
+    patch.setattr(torch.Tensor, "copy_", raw)
+
+
+@breaks("copies.cast_on_the_way")
+def reads_each_item_as_a_double(patch, kernel):
+    item = torch.Tensor.item
+    patch.setattr(torch.Tensor, "item", lambda self: float(item(self)))
+
+
+@breaks("allocator.resets_only_the_peak")
+def never_resets_the_reserved_peak(patch, kernel):
+    patch.setattr(torch.mapdev, "max_memory_reserved", lambda: 2**40)
+
+
+@breaks("allocator.knows_what_is_free")
+def calls_all_memory_free(patch, kernel):
+    patch.setattr(torch.mapdev, "mem_get_info", lambda: (2**34, 2**34))
+
+
 @breaks("copies.keep_every_byte")
 def rounds_a_large_copy_down(patch, kernel):
     to = torch.Tensor.to

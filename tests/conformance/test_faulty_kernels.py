@@ -23,6 +23,9 @@ CAUGHT = [
     ("log_softmax float32 sizes", "gradients@", "is wrong"),
     ("nn.functional.avg_pool2d float32 sizes", "channels-last@", "is wrong"),
     ("log10 float32 sizes", "out@65", "writes outside"),
+    ("nn.functional.group_norm float32 gradients", "only-1", "is wrong"),
+    ("nn.functional.mish float32 gradients", "of-a-sum", "is wrong"),
+    ("nextafter float32 layouts", "transposed-1", "is wrong"),
     ("trunc float32 zeros", "", "it is 0, where the CPU has -0"),
     ("copysign float32 zeros", "", "is wrong"),
     ("roll float32 zeros", "", "it is 0, where the CPU has -0"),
@@ -46,7 +49,7 @@ CAUGHT = [
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     ops = [case.split()[0] for case, _, _ in CAUGHT]
-    checks = "values,sizes,zeros,ranges,arguments,aliases,repeats"
+    checks = "values,layouts,gradients,sizes,zeros,ranges,arguments,aliases,repeats"
     options = ["--dtype", "fp32,half,long", "--check", checks]
     folder = tmp_path_factory.mktemp("kernels")
     return conformance(folder, "--import", "faulty_kernels", *options, "--op", *ops)

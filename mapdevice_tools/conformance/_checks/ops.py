@@ -14,6 +14,7 @@ from mapdevice_tools.conformance._checks.comparison import Comparison
 from mapdevice_tools.conformance._checks.compiled import Compiled
 from mapdevice_tools.conformance._checks.errors import ErrorInputs
 from mapdevice_tools.conformance._checks.samples import (
+    Change,
     Samples,
     dense_result,
     derive,
@@ -25,7 +26,7 @@ from mapdevice_tools.conformance._checks.trial import Trial
 
 # Of each case, unless --samples says otherwise. Each takes a run of the C++ compiler.
 COMPILED_SAMPLES, COMPILED_GRADIENTS = 3, 1
-ZEROED_SAMPLES = 12
+ZEROED_SAMPLES, FEW_SAMPLES = 12, 3
 
 
 def values(samples: Samples) -> Iterator[Trial]:
@@ -40,6 +41,22 @@ def layouts(samples: Samples) -> Iterator[Trial]:
         yield from derive(trial, "expanded", samples.for_data(trial, expanded))
         yield from derive(trial, "channels-last", variants.channels_last)
         yield from derive(trial, "conjugate", variants.conjugate)
+    # A quick path may be for dense tensors in any order, or may look at one argument alone.
+    for trial in samples.first(FEW_SAMPLES, _has_a_matrix):
+        yield from derive(trial, "transposed", variants.transposed)
+        yield from derive(trial, "channels-last-offset", variants.channels_last_at_an_offset)
+        tensors = tensors_in((trial.args, trial.kwargs))
+        for i, tensor in enumerate(tensors[:3] if len(tensors) > 1 else ()):
+            yield from derive(trial, f"transposed-{i}", _only(tensor, variants.transposed))
+            yield from derive(trial, f"offset-{i}", _only(tensor, variants.offset))
+
+
+def _has_a_matrix(trial: Comparison) -> bool:
+    return any(is_dense(it) and sum(n > 1 for n in it.shape) > 1 for it in tensors_in(trial.args))
+
+
+def _only(chosen: Tensor, change: Change) -> Change:
+    return lambda tensor: change(tensor) if tensor is chosen else None
 
 
 def extremes(samples: Samples) -> Iterator[Trial]:
@@ -119,12 +136,33 @@ def inplace(samples: Samples) -> Iterator[Trial]:
 
 def gradients(samples: Samples) -> Iterator[Trial]:
     for trial, differentiate in samples.differentiable():
-        yield replace(trial, function=partial(differentiate, None, samples.op))
+        yield (plain := replace(trial, function=partial(differentiate, None, samples.op)))
         # Kernels treat layouts alike in every dtype, and backward passes are slow.
         if samples.dtype in (torch.float32, torch.complex64):
             trial = replace(trial, function=partial(differentiate, _spread, samples.op))
             yield from derive(trial, "strided", variants.strided)
             yield from derive(trial, "channels-last", variants.channels_last)
+            yield from _with_one_gradient(plain)
+            # `sum().backward()` sends a gradient whose strides are all zero.
+            function = partial(differentiate, _repeated, samples.op)
+            yield replace(plain, label=f"{plain.label}/of-a-sum", function=function)
+
+
+def _with_one_gradient(trial: Comparison) -> Iterator[Comparison]:
+    """A backward kernel is told which gradients are wanted, as a first or a frozen layer shows."""
+    wanted = [it for it in tensors_in((trial.args, trial.kwargs)) if it.requires_grad]
+    for i, kept in enumerate(wanted[:3] if len(wanted) > 1 else ()):
+
+        def frozen(leaf: Any, kept: Tensor = kept) -> Any:
+            return leaf.detach() if isinstance(leaf, Tensor) and leaf is not kept else leaf
+
+        args, kwargs = map_leaves(frozen, (trial.args, trial.kwargs))
+        label = f"{trial.label}/only-{i}"
+        yield replace(trial, label=label, args=args, kwargs=kwargs, cpu_error="unsuitable")
+
+
+def _repeated(tensor: Tensor) -> Tensor:
+    return torch.tensor(0.75, dtype=tensor.dtype).to(tensor.device).expand(tensor.shape)
 
 
 def _spread(tensor: Tensor) -> Tensor:

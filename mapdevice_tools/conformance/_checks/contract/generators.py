@@ -53,8 +53,10 @@ def repeat_from_a_seed(device: torch.device) -> None:
         first, second = _draw(name, device, generator), _draw(name, device, generator)
         expect_equal(_draw(name, device, _seeded(device)), first, f"{name} from the same seed")
         expect(not first.equal(second), f"Two calls of {name} give the same numbers.")
-        other = _draw(name, device, _seeded(device, 2))
-        expect(not first.equal(other), f"{name} gives the same numbers for two seeds.")
+        # The CPU's own generator takes only a seed's low half.
+        for seed in (2,) if device.type == "cpu" else (2, 2**32 + 1):
+            other = _draw(name, device, _seeded(device, seed))
+            expect(not first.equal(other), f"{name} gives the same for the seeds 1 and {seed}.")
     expect(_seeded(device, 2**40 + 5).initial_seed() == 2**40 + 5, "initial_seed is not the seed.")
 
 

@@ -78,6 +78,40 @@ def remembers_the_peak(device: torch.device) -> None:
 
 
 @allocator.promise
+def resets_only_the_peak(device: torch.device) -> None:
+    """A reset brings each peak down to what is in use, and leaves that as it is."""
+    for counter in _counters(device):
+        kept = _bytes(3 * MIB, device)
+        _bytes(40 * MIB, device)
+        counter.empty_cache()
+        before = counter.memory_allocated(), counter.memory_reserved()
+        counter.reset_peak_memory_stats()
+        after = counter.memory_allocated(), counter.memory_reserved()
+        peaks = counter.max_memory_allocated(), counter.max_memory_reserved()
+        expect(after == before, f"The allocated and reserved bytes go from {before} to {after}.")
+        expect(peaks == after, f"With {after} bytes allocated and reserved, the peaks are {peaks}.")
+        del kept
+
+
+@allocator.promise
+def knows_what_is_free(device: torch.device) -> None:
+    """`mem_get_info` gives the free bytes and then the total. A new tensor lowers the first."""
+    counter, ask = _counters(device)[0], getattr(module_of(device), "mem_get_info", None)
+    if ask is None:
+        raise AbsentError("The device's module has no mem_get_info.")
+    for _ in range(5):  # Another program may free as much at that moment.
+        counter.empty_cache()
+        free, total = ask()
+        expect(0 < free <= total, f"{free:,} of {total:,} bytes are free.")
+        tensor = torch.zeros(256 * MIB, dtype=torch.uint8).to(device)
+        fall = free - ask()[0]
+        del tensor
+        if fall >= 128 * MIB:
+            return
+    expect(False, f"A tensor of 256 MiB lowers the free memory by {fall:,} bytes.")
+
+
+@allocator.promise
 def gives_back_its_cache(device: torch.device) -> None:
     """`empty_cache` releases freed memory, and leaves live tensors alone."""
     for counter in _counters(device):

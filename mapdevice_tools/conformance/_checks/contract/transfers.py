@@ -1,5 +1,8 @@
 """Copies between the host and the device, pinned memory, and copies that do not wait."""
 
+from collections.abc import Callable
+from itertools import product
+
 import torch
 from torch import nn
 from torch.utils.data import DataLoader
@@ -44,6 +47,50 @@ def follow_strides(device: torch.device) -> None:
             actual = copied(source.to(source_device), target.to(target_device, copy=True))
             what = f"A strided copy from {source_device} to {dtype} on {target_device}"
             expect_equal(actual, copied(source, target), what)
+
+
+# Each is a 5 x 6 view of 100 elements. A backend has a quick path for some pairs of them.
+_VIEWS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
+    "dense": lambda it: it.as_strided((5, 6), (6, 1)),
+    "offset": lambda it: it.as_strided((5, 6), (6, 1), 7),
+    "transposed": lambda it: it.as_strided((5, 6), (1, 5), 3),
+    "padded": lambda it: it.as_strided((5, 6), (9, 1)),
+    "gapped": lambda it: it.as_strided((5, 6), (12, 2), 1),
+}
+
+
+@copies.promise
+def touch_only_their_target(device: torch.device) -> None:
+    """Between any two views, a copy changes neither its source nor what lies around its target."""
+    cpu = torch.device("cpu")
+    for here, there in [(cpu, device), (device, cpu), (device, device)]:
+        for (first, read), (second, written) in product(_VIEWS.items(), repeat=2):
+            for dtype in (torch.float32, torch.float16, torch.int64):
+                values, expected = numbers(100) * 16, (numbers(100, seed=1) * 16).to(dtype)
+                source, target = values.to(here, copy=True), expected.to(there, copy=True)
+                written(target).copy_(read(source))
+                written(expected).copy_(read(values))
+                what = (
+                    f"a copy from a {first} view on {here} to a {second} one of {dtype} on {there}"
+                )
+                expect_equal(target, expected, f"The target's storage, after {what},")
+                expect_equal(source, values, f"The source's storage, after {what},")
+
+
+@copies.promise
+def cast_on_the_way(device: torch.device) -> None:
+    """A copy to or from the device casts as the CPU does, and so does `item`."""
+    names = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32"
+    dtypes = [getattr(torch, name) for name in names.split()]
+    for given, wanted in product(dtypes, repeat=2):
+        values = (numbers(131).abs() * 33.3).to(given)
+        what = f"{given} as {wanted}, on its way"
+        expect_equal(values.to(device, wanted), values.to(wanted), f"{what} there,")
+        expect_equal(values.to(device).to("cpu", wanted), values.to(wanted), f"{what} back,")
+    wide = [torch.tensor([0, 2**53 + 1, -(2**31) - 1]), torch.tensor([0, 1e-38, 3e38])]
+    for values in [*wide, *(torch.tensor([0, 0, 77]).to(it) for it in dtypes)]:
+        items = [values.to(device).as_strided((), (), i).item() for i in range(3)]
+        expect(items == values.tolist(), f"The items of {values} are {items}.")
 
 
 @copies.promise
