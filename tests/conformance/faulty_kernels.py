@@ -250,13 +250,24 @@ def needs_the_inputs_gradient_for_the_weights(*args):
     return tuple(it if it is None else it.to("mapdev") * wanted[0] for it in results)
 
 
-@replaces("mish_backward")
-def reads_a_repeated_gradient_once(op, grad, x):
-    is_repeated = grad.numel() > 1 and not any(grad.stride())
-    return op(spoilt(grad, 1) if is_repeated else grad, x)
+@replaces_on_device("mish_backward")
+def reads_a_repeated_gradient_once(grad, x):
+    read = grad.cpu() if any(grad.stride()) else spoilt(grad.cpu(), 1)
+    return aten.mish_backward(read, x.cpu()).to(x.device)
 
 
 @replaces("nextafter")
 def takes_the_first_arguments_strides_for_both(op, x, y):
     is_dense = y.shape == x.shape and y.ndim > 1 and y.mT.is_contiguous()
     return op(x, y.as_strided(x.shape, x.stride()) if is_dense and x.is_contiguous() else y)
+
+
+@replaces("logcumsumexp")
+def reaches_only_the_last_four_dimensions(op, x, dim):
+    return op(x, max(dim % max(x.ndim, 1), x.ndim - 4))
+
+
+@replaces_on_device("digamma")
+def has_no_device_guard(x):
+    is_current = x.device.index == torch.mapdev.current_device()
+    return x.cpu().digamma().to(x.device) if is_current else torch.zeros_like(x)

@@ -26,6 +26,8 @@ CAUGHT = [
     ("nn.functional.group_norm float32 gradients", "only-1", "is wrong"),
     ("nn.functional.mish float32 gradients", "of-a-sum", "is wrong"),
     ("nextafter float32 layouts", "transposed-1", "is wrong"),
+    ("logcumsumexp float32 arguments", "six-dimensions", "is wrong"),
+    ("digamma float32 arguments", "another-device", "is wrong"),
     ("trunc float32 zeros", "", "it is 0, where the CPU has -0"),
     ("copysign float32 zeros", "", "is wrong"),
     ("roll float32 zeros", "", "it is 0, where the CPU has -0"),

@@ -14,7 +14,7 @@ from mapdevice_tools.conformance._checks.comparison import Comparison
 from mapdevice_tools.conformance._checks.databases import OpInfo
 from mapdevice_tools.conformance._checks.samples import Samples
 from mapdevice_tools.conformance._checks.staging import OnHost, is_dense, name_of, tensors_in
-from mapdevice_tools.conformance._checks.trial import Trial
+from mapdevice_tools.conformance._checks.trial import Trial, UnsuitableError
 
 SAMPLES = 2  # Of each case and each kind of change, unless --samples says otherwise.
 _SPECIAL_NUMBERS = (0.0, 1.0, -1.0, 2.0, 0.5)
@@ -33,6 +33,12 @@ def arguments(samples: Samples) -> Iterator[Trial]:
     def has_dim(trial: Comparison) -> bool:
         return has_data(trial) and type(trial.kwargs.get("dim")) is int
 
+    def has_a_leading_dim(trial: Comparison) -> bool:
+        dim = trial.kwargs.get("dim", trial.args[1] if len(trial.args) > 1 else None)
+        tensors = tensors_in((trial.args, trial.kwargs))
+        is_alone = len(tensors) == 1 and is_dense(trial.args[0]) and tensors[0].ndim < 6
+        return is_alone and has_data(trial) and type(dim) is int and 0 <= dim < tensors[0].ndim
+
     def has_two_tensors(trial: Comparison) -> bool:
         return len(trial.args) == 2 and all(is_dense(it) and it.numel() > 1 for it in trial.args)
 
@@ -42,9 +48,28 @@ def arguments(samples: Samples) -> Iterator[Trial]:
     for trial in samples.first(SAMPLES, has_dim):
         if (dim := trial.kwargs["dim"]) >= 0 and (tensors := tensors_in(trial.args)):
             yield _changed(trial, "negative-dim", {"dim": dim - tensors[0].ndim})
+    # Vendors' libraries have a limit on the rank, and backends fold dimensions to get under it.
+    for trial in samples.first(1, has_a_leading_dim):
+        first = trial.args[0]
+        shape = (*first.shape, *[1] * (5 - first.ndim))
+        deep = first.reshape(shape).unsqueeze(-1).expand(*shape, 2).contiguous()
+        yield _changed(trial, "six-dimensions", {0: deep})
+    for trial in samples.first(1, has_data):
+        yield _OnAnotherDevice(**vars(_changed(trial, "another-device", {})))
     if quirks.is_arithmetic(op):
         for trial in samples.first(SAMPLES, has_two_tensors):
             yield from _mixed_operands(trial)
+
+
+class _OnAnotherDevice(Comparison):
+    """Each kernel needs a guard of its own, which makes its operands' device the current one."""
+
+    def run(self, device: str) -> None:
+        accelerator, kind = torch.accelerator.current_accelerator(), torch.device(device).type
+        if not accelerator or accelerator.type != kind or torch.accelerator.device_count() < 2:
+            raise UnsuitableError
+        other = (torch.accelerator.current_device_index() + 1) % torch.accelerator.device_count()
+        super().run(f"{kind}:{other}")
 
 
 def with_defaults(op: OpInfo, trial: Comparison) -> Comparison:
