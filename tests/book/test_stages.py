@@ -59,7 +59,7 @@ def test_a_stage_does_what_its_page_says_and_no_more(chapter, workshop, tmp_path
         passed, others = set(run.stdout.split()), {}
     else:
         passed, others = conformance(workshop, chapter, tmp_path, "--op", *kept, *following)
-    assert kept <= passed, others
+    assert kept <= passed, {name: others.get(name) for name in kept - passed}
     assert not following or not following <= passed
 
     if kernels := kernels_of(chapter) or kernels_of(chapter + 1):

@@ -34,7 +34,6 @@ def device(which: Device) -> torch.accelerator.device_index:
 
 # [7 seeds]
 default_generator: torch.Generator = torch.ops.acme.default_generator()
-_initialized = True  # Unless it finds this, a checkpoint does not save the generator's state.
 
 
 def manual_seed_all(seed: int) -> None:
@@ -55,6 +54,16 @@ def set_rng_state(state: torch.Tensor, device: Device = None) -> None:
     # [end]
 
 
+# [7 checkpoints]
+_initialized = True  # Unless it finds this, a checkpoint does not save the generator's state.
+
+
+def get_amp_supported_dtype() -> list[torch.dtype]:
+    """It is for autocast, but a checkpoint needs it even while that is off."""
+    return [torch.float16, torch.bfloat16]
+    # [end]
+
+
 # [8 python]
 Stream, Event = torch.Stream, torch.Event
 current_stream = torch.accelerator.current_stream
@@ -69,12 +78,6 @@ mem_get_info = torch.accelerator.get_memory_info
 
 def set_per_process_memory_fraction(fraction: float, device: Device = None) -> None:
     torch.ops.acme.set_memory_fraction(fraction)
-    # [end]
-
-
-# [11 dtypes]
-def get_amp_supported_dtype() -> list[torch.dtype]:
-    return [torch.float16, torch.bfloat16]
     # [end]
 
 
