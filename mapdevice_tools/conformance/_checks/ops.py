@@ -151,7 +151,8 @@ def gradients(samples: Samples) -> Iterator[Trial]:
 def _with_one_gradient(trial: Comparison) -> Iterator[Comparison]:
     """A backward kernel is told which gradients are wanted, as a first or a frozen layer shows."""
     wanted = [it for it in tensors_in((trial.args, trial.kwargs)) if it.requires_grad]
-    for i, kept in enumerate(wanted[:3] if len(wanted) > 1 else ()):
+    # A canonical form takes the first gradient for the input's.
+    for i, kept in enumerate(wanted[:3] if len(wanted) > 1 and not trial.canonical else ()):
 
         def frozen(leaf: Any, kept: Tensor = kept) -> Any:
             return leaf.detach() if isinstance(leaf, Tensor) and leaf is not kept else leaf
