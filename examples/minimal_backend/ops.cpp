@@ -80,14 +80,17 @@ Scalar item(const Tensor& self) { return seen_from_host(self).item(); }
 void fall_back(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   TORCH_CHECK_NOT_IMPLEMENTED(!std::getenv("TOY_NO_FALLBACK"), op.operator_name(),
                               " has no toy kernel for these arguments");
-  TORCH_CHECK_NOT_IMPLEMENTED(op.schema().name() != "aten::native_batch_norm",
+  const auto arguments = torch::jit::last(stack, op.schema().arguments().size());
+  const bool has_statistics = op.schema().name() == "aten::native_batch_norm" &&
+                              arguments[3].isTensor() && arguments[3].toTensor().defined();
+  TORCH_CHECK_NOT_IMPLEMENTED(!has_statistics,
                               "The fallback would lose batch norm's running statistics");
   // It would also take a tensor that was left on the CPU, which no accelerator does.
   const bool takes_host_indices = op.schema().name().find("index") != std::string::npos;
-  for (const c10::IValue& value : torch::jit::last(stack, op.schema().arguments().size())) {
+  for (const c10::IValue& value : arguments) {
     const bool is_stray = value.isTensor() && value.toTensor().is_cpu() && value.toTensor().dim();
     TORCH_CHECK(!is_stray || takes_host_indices, op.operator_name(),
-                " expected all tensors to be on the toy device, but one is on the CPU");
+                ": Expected all tensors to be on the same device, but one is on the CPU");
   }
   at::native::cpu_fallback(op, stack, /*error_on_views=*/true);
 }
@@ -216,6 +219,9 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   // Views touch no data, so PyTorch's own serve any device.
   m.impl("as_strided", at::native::as_strided_tensorimpl);
   m.impl("view", at::native::view);
+  m.impl("view_as_real", at::native::view_as_real);
+  m.impl("view_as_complex", at::native::view_as_complex);
+  m.impl("unfold", at::native::unfold);
   m.impl("_reshape_alias", at::native::_reshape_alias);
   m.impl("_has_compatible_shallow_copy_type", can_share_data);
   m.impl("_copy_from", copy_from);

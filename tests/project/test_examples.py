@@ -58,6 +58,11 @@ def test_the_minimal_backend_keeps_out_of_the_guides_traps():
         x = torch.ones(2**24 + 8).to("toy")
         with pytest.raises(RuntimeError, match="single memory location"):
             x[1:].copy_(x[:-1])
+        # The tool once crashed here, on an op whose only composite is in Python.
+        from mapdevice_tools.conformance._checks._torch_private import DispatchRecorder
+        with DispatchRecorder("toy") as recorder:
+            torch.nn.LayerNorm(3).to("toy")(a.weight)
+        assert recorder.has_kernel["aten::native_batch_norm"] is False
         with pytest.raises(NotImplementedError, match="running statistics"):
             torch.nn.BatchNorm1d(3).to("toy")(a.weight)
         print(int(x.sum().item()))

@@ -37,7 +37,8 @@ class DispatchRecorder(TorchDispatchMode):
             key = torch._C._dispatch_key_for_device(self.device_type)
             has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), key)
             for composite in () if has_kernel else self._COMPOSITES:
-                if op.has_kernel_for_dispatch_key(composite):
+                # The op's own method would count a kernel in Python, and calling that one crashes.
+                if torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), composite):
                     with self:
                         return op._op_dk(composite, *args, **kwargs)
             self.has_kernel[op.name()] = has_kernel
