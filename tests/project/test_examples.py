@@ -37,7 +37,7 @@ def test_the_c_program_runs_without_pytorch(tmp_path):
 
 @pytest.mark.slow
 def test_the_minimal_backend_trains_as_the_cpu_does_and_conforms(tmp_path):
-    output = follow(*blocks("docs/vendor-guide.md")[0], tmp_path)
+    output = follow(*blocks("examples/minimal_backend/README.md")[0], tmp_path)
     toy, cpu = (map(float, it) for it in re.findall(r"fell from (\S+) to (\S+)", output))
     first, last = toy
     assert [first, last] == pytest.approx(list(cpu), rel=1e-2)
@@ -48,7 +48,7 @@ def test_the_minimal_backend_trains_as_the_cpu_does_and_conforms(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_minimal_backend_keeps_out_of_the_guides_traps():
+def test_the_minimal_backend_keeps_out_of_the_books_traps():
     program = """if True:
         import pytest, torch, examples.minimal_backend
         a, b = torch.nn.Linear(3, 3), torch.nn.Linear(3, 3)

@@ -52,7 +52,7 @@ def _status_table(report: Report) -> list[str]:
 
 
 def _absent_features(report: Report) -> list[str]:
-    """A line for each feature, with its chapter of the guide, which ends each message."""
+    """A line for each feature, with its chapter of the book, which ends each message."""
     found: dict[str, list[Result]] = {}
     for result in report.results:
         if result.case.check == "runtime":
