@@ -26,7 +26,7 @@ class Workshop:
 
     def run(self, chapter: int, *arguments: str | Path, **variables: str) -> Result:
         """Runs Python with that stage installed, and caches of its own."""
-        site = self._install(chapter)
+        site = self.install(chapter)
         environment = _with(PYTHONPATH=str(site))
         environment["TORCHINDUCTOR_CACHE_DIR"] = str(site / ".inductor")
         environment["TRITON_CACHE_DIR"] = str(site / ".triton")
@@ -46,7 +46,8 @@ class Workshop:
             )
         return f"$ python {path}\n{result.stdout}{_last_error(result.stderr) if is_before else ''}"
 
-    def _install(self, chapter: int) -> Path:
+    def install(self, chapter: int) -> Path:
+        """The folder that has the stage's packages."""
         if chapter not in self._installed:
             site = self.folder / f"stage-{chapter}"
             shutil.rmtree(site, ignore_errors=True)

@@ -1,6 +1,7 @@
 """Each stage builds, runs its program, and passes its chapter's checks but not the next one's."""
 
 import json
+import shutil
 import sys
 import sysconfig
 
@@ -9,8 +10,8 @@ import torch
 
 from book.checks import KERNEL_OPTIONS, kernels_of, promises_of
 from book.pages import page_of, refreshed
-from book.workshop import Workshop
-from mapdevice_tools.new_backend.stages import CHAPTERS
+from book.workshop import Workshop, program_of
+from mapdevice_tools.new_backend.stages import CHAPTERS, stage
 from support import MAPDEVICE, run_program
 
 LAST = len(CHAPTERS)
@@ -24,6 +25,17 @@ for name in sys.argv[1:]:
         print(name)
     except Exception:
         pass
+"""
+SETTING_STORAGES = """
+import acme, pytest, torch
+x, small = torch.arange(6.0).to("acme"), torch.zeros(1, device="acme").untyped_storage()
+for shape in [([-1], [1]), ([2, 3], [1]), ([2**62], [4]), ([2**50], [1])]:
+    with pytest.raises(RuntimeError):
+        x.set_(small, 0, *shape)
+    assert x.untyped_storage().nbytes() == 24 and x.tolist() == [0, 1, 2, 3, 4, 5], shape
+view = x[2:]
+assert view.set_().shape == (0,) and view.untyped_storage().nbytes() == 0
+assert view.resize_(6).fill_(7).tolist() == [7] * 6 and x.tolist() == [0, 1, 2, 3, 4, 5]
 """
 
 
@@ -78,6 +90,34 @@ def test_the_last_stage_trains_a_compiled_transformer_and_loads_it(workshop):
     transcript = workshop.transcript(LAST, is_before=False)
     assert "48 of 48" in transcript
     assert transcript in page_of(LAST).read_text()
+
+
+def test_set_changes_the_whole_tensor_or_none_of_it(workshop):
+    result = workshop.run(LAST, "-c", SETTING_STORAGES)
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize(
+    ("chapter", "source", "old", "new"),
+    [
+        (14, "acme/inductor/spelling.py", "1 / (1 + exp(-{0}))", "0 * {0}"),
+        (15, "acme_triton/compiler.py", "nodebug())", 'nodebug().replace("divf", "mulf"))'),
+    ],
+    ids=["inductor", "triton"],
+)
+def test_a_changed_compiler_gets_no_stale_kernel(chapter, source, old, new, workshop, tmp_path):
+    """Both processes have the stage's caches."""
+    site, program = tmp_path / "site", tmp_path / "program.py"
+    shutil.copytree(
+        workshop.install(LAST), site, ignore=shutil.ignore_patterns(".*", "__pycache__")
+    )
+    program.write_text(stage(LAST)[program_of(chapter)])
+    before = workshop.run(LAST, program, PYTHONPATH=str(site))
+    (site / source).write_text((site / source).read_text().replace(old, new))
+    after = workshop.run(LAST, program, PYTHONPATH=str(site))
+    assert before.returncode == after.returncode == 0, before.stderr + after.stderr
+    assert before.stdout in page_of(chapter).read_text()
+    assert after.stdout != before.stdout
 
 
 def test_the_last_stage_refuses_another_release_of_pytorch(workshop):

@@ -54,17 +54,19 @@ Tensor empty_strided(IntArrayRef sizes, IntArrayRef strides, optional<at::Scalar
 }
 
 // [2 resize]
-// Gives the tensor a new shape, after growing its storage if that is too small.
-void reshape(const Tensor& self, IntArrayRef sizes, IntArrayRef strides, int64_t offset) {
+// Checks a shape, and grows the storage if it is too small to hold that.
+void make_room(const c10::Storage& storage, size_t itemsize, IntArrayRef sizes, IntArrayRef strides,
+               int64_t offset) {
   at::detail::check_size_nonnegative(sizes);
-  const size_t needed = at::detail::computeStorageNbytes(sizes, strides, self.itemsize(), offset);
-  if (needed > self.storage().nbytes()) resize_storage(self.storage(), needed);
-  self.unsafeGetTensorImpl()->set_sizes_and_strides(sizes, strides, offset);
+  const size_t needed = at::detail::computeStorageNbytes(sizes, strides, itemsize, offset);
+  if (needed > storage.nbytes()) resize_storage(storage, needed);
 }
 
 const Tensor& resize_(const Tensor& self, IntArrayRef sizes, optional<at::MemoryFormat> format) {
   if (self.sizes() != sizes) {
-    reshape(self, sizes, c10::contiguous_strides(sizes), self.storage_offset());
+    const at::DimVector strides = c10::contiguous_strides(sizes);
+    make_room(self.storage(), self.itemsize(), sizes, strides, self.storage_offset());
+    self.unsafeGetTensorImpl()->set_sizes_and_strides(sizes, strides);
   }
   if (format) self.unsafeGetTensorImpl()->empty_tensor_restride(*format);
   return self;
@@ -103,15 +105,24 @@ Tensor& set_(Tensor& self, at::Storage storage, int64_t offset, IntArrayRef size
               " cannot take a storage on ", storage.device());
   TORCH_CHECK(offset >= 0 && std::ranges::all_of(strides, [](int64_t it) { return it >= 0; }),
               "The offset ", offset, " and the strides ", strides, " must not be negative");
-  self.unsafeGetTensorImpl()->set_storage_keep_dtype(std::move(storage));
   const at::DimVector contiguous = c10::contiguous_strides(sizes);
-  reshape(self, sizes, strides.empty() ? IntArrayRef(contiguous) : strides, offset);
+  if (strides.empty()) strides = contiguous;
+  make_room(storage, self.itemsize(), sizes, strides, offset);
+  self.unsafeGetTensorImpl()->set_storage_keep_dtype(std::move(storage));
+  self.unsafeGetTensorImpl()->set_sizes_and_strides(sizes, strides, offset);
   return self;
+}
+
+// x.set_() lets go of the storage, and leaves x with no elements.
+Tensor& set_empty_(Tensor& self) {
+  const Tensor nothing = empty({0}, self.scalar_type(), {}, self.device(), {}, {});
+  return set_(self, nothing.storage(), 0, nothing.sizes(), nothing.strides());
 }
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   m.impl("set_.source_Storage_storage_offset", set_);
-  // PyTorch's own versions of these only call that one, or compare shapes.
+  m.impl("set_", set_empty_);
+  // PyTorch's own versions of these only call the first one, or compare shapes.
   m.impl("set_.source_Storage", static_cast<Tensor& (*)(Tensor&, at::Storage)>(at::native::set_));
   m.impl("set_.source_Tensor", at::native::set_tensor_);
   m.impl("is_set_to", at::native::is_set_to);

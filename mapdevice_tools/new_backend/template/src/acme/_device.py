@@ -88,8 +88,8 @@ def is_initialized() -> bool:
 
 
 def __getattr__(name: str) -> object:
-    """Inductor asks for these as it starts. It takes seconds to import, so ours waits till then."""
-    if name in ("Scheduling", "PythonWrapperCodegen", "CppWrapperCodegen", "WrapperFxCodegen"):
-        return getattr(importlib.import_module("acme.inductor"), name)
+    """Inductor asks for this as it starts. It takes seconds to import, so ours waits till then."""
+    if name == "Scheduling":
+        return importlib.import_module("acme.inductor").Scheduling
     raise AttributeError(f"module 'torch.acme' has no attribute {name!r}")
     # [end]

@@ -37,7 +37,8 @@ class Backend(BaseBackend):
 
     def hash(self) -> str:
         """Part of the key of Triton's cache, so that a change to our compiler takes effect."""
-        return hashlib.sha256(Path(lowering.__file__).read_bytes()).hexdigest()
+        sources = sorted(Path(__file__).parent.glob("*.py"))
+        return hashlib.sha256(b"".join(it.read_bytes() for it in sources)).hexdigest()
 
     def parse_options(self, options: dict[str, Any]) -> Options:
         return Options()

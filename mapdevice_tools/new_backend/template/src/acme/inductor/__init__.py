@@ -1,31 +1,43 @@
 # [14 hook]
-"""The backend for Inductor, torch.compile's code generator. `torch.acme` hands out these names."""
+"""The backend for Inductor, torch.compile's code generator. Importing this registers it."""
 
+import hashlib
+from pathlib import Path
 from types import SimpleNamespace
 
 import torch
 
 from acme.inductor._torch_private import (
     CpuDeviceOpOverrides,
+    CustomGraphModulePass,
     DeviceInterface,
     PythonWrapperCodegen,
+    register_backend_for_device,
     register_device_op_overrides,
     register_interface_for_device,
 )
 from acme.inductor.scheduling import Scheduling
 
-__all__ = ["CppWrapperCodegen", "PythonWrapperCodegen", "Scheduling", "WrapperFxCodegen"]
 
-
-class CppWrapperCodegen:
+class NoWrapper:
     """The wrapper allocates buffers and launches kernels. We have only the one in Python."""
+
+    supports_caching = False
 
     @staticmethod
     def create(*args: object, **kwargs: object) -> None:
         raise NotImplementedError("acme supports neither cpp_wrapper, fx_wrapper nor AOTInductor.")
 
 
-WrapperFxCodegen = CppWrapperCodegen
+class Version(CustomGraphModulePass):
+    """A pass that leaves the graph alone. Inductor puts its uuid into the key of its cache."""
+
+    def __call__(self, graph: torch.fx.GraphModule) -> None:
+        pass
+
+    def uuid(self) -> str:
+        sources = sorted(Path(__file__).parent.glob("*.py"))
+        return hashlib.sha256(b"".join(it.read_bytes() for it in sources)).hexdigest()
 
 
 class Interface(DeviceInterface):
@@ -50,6 +62,9 @@ class Interface(DeviceInterface):
         return 0
 
 
+register_backend_for_device(
+    "acme", Scheduling, PythonWrapperCodegen, NoWrapper, NoWrapper, device_custom_pass=Version()
+)
 register_interface_for_device("acme", Interface)
 # With one device, the wrapper has no device to set, just as on the CPU.
 register_device_op_overrides("acme", CpuDeviceOpOverrides())
