@@ -89,6 +89,9 @@ void fractional_max_pool(const Tensor& input, IntArrayRef kernel_size, const Ten
 // Of several values with one index, the last stays.
 Tensor max_unpool(int dims, const Tensor& input, const Tensor& indices, IntArrayRef extent,
                   at::MemoryFormat format) {
+  // Ours repeats. But the CPU and CUDA both refuse, so a program that counts on it would not
+  // travel.
+  at::globalContext().alertNotDeterministic(c10::str("max_unpooling", dims, "d_forward_out"));
   TORCH_CHECK(indices.scalar_type() == at::kLong,
               "elements in indices should be type int64 but got: ", indices.scalar_type());
   TORCH_CHECK(std::ssize(extent) == dims, "There should be exactly ", dims,

@@ -3,6 +3,7 @@
 #include "kernels/image/interpolate.h"
 #include "kernels/image/remap.h"
 #include "ops/image/images.h"
+#include "ops/support/wrapper.h"
 
 namespace mapdev::ops {
 namespace {
@@ -38,6 +39,8 @@ struct Resize {
 };
 
 void nearest(Remap::Rule rule, const Resize& resize) {
+  // Of the integers, the CPU and CUDA take only the bytes of an image.
+  check_dtype("upsample_nearest", resize.input.scalar_type(), kFloating | dtype_set(at::kByte));
   Remap args{rule, resize.dims(), resize.backward};
   const bool is_2d = args.dims == 2;
   for (int axis = kAxes - args.dims; axis < kAxes; ++axis) {

@@ -171,6 +171,20 @@ def test_unpool(shape, layout, dtype):
     check_strides(there_and_back, image(*shape, layout=layout))
 
 
+@pytest.mark.parametrize("device", ["cpu", "mapdev"])
+@pytest.mark.parametrize("dims", [1, 2, 3])
+def test_unpool_is_refused_in_deterministic_mode(dims, device):
+    x = torch.ones([1] * (dims + 2), device=device)
+    torch.use_deterministic_algorithms(True)
+    try:
+        with pytest.raises(
+            RuntimeError, match=f"max_unpooling{max(dims, 2)}d_forward_out does not"
+        ):
+            getattr(F, f"max_unpool{dims}d")(x, x.long(), 2)
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
 @pytest.mark.parametrize("index", [-1, 16])
 def test_unpool_checks_each_index(index):
     x = torch.ones(3, 2, 2, device="mapdev")

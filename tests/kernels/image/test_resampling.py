@@ -119,3 +119,10 @@ def test_bad_arguments():
         torch.ops.aten.replication_pad2d_backward(x, x, [1, 1, 1, 1])
     with pytest.raises(NotImplementedError, match="not implemented for 'Int'"):
         F.interpolate(x.int(), size=3, mode="bilinear")
+
+
+@pytest.mark.parametrize("device", ["cpu", "mapdev"])
+@pytest.mark.parametrize("dtype", [torch.int8, torch.int64])
+def test_nearest_refuses_signed_integers(dtype, device):
+    with pytest.raises(NotImplementedError, match="not implemented for"):
+        F.interpolate(torch.ones(1, 1, 2, 2, dtype=dtype, device=device), size=3)
