@@ -96,7 +96,9 @@ def render_ninja_file(
     )
     strict = f"{torch} {_STRICT}"
     plugin = graph.link(
-        "libmapdev.so", [*objects, driver], f"{strict} -Wl,-soname,libmapdev.so {_rpath('.')}"
+        "libmapdev.so",
+        [*objects, driver],
+        f"{strict} -Wl,-soname,libmapdev.so -Wl,-Bsymbolic-functions {_rpath('.')}",
     )
 
     python = f"{host} -fvisibility=hidden -isystem {_quote(sysconfig.get_path('include'))}"

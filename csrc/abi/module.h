@@ -1,6 +1,7 @@
 // What passes between a module of kernels and whoever loads it. Its CUDA counterpart is a CUmodule.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 
@@ -10,6 +11,17 @@
 namespace mapdev {
 
 using ChunkFunction = void (*)(void* context, int64_t chunk);
+
+// A kernel's own arrangement of an operand that it only reads, such as a weight in panels.
+struct Packing {
+  const std::byte *begin, *end;  // Of the operand.
+  std::array<int64_t, 11> key;   // All else that the arrangement depends on.
+  size_t bytes;
+
+  bool operator==(const Packing&) const = default;
+};
+
+using PackFunction = void (*)(void* context, void* copy);
 
 // The only things that kernels get from the driver.
 struct Services {
@@ -23,8 +35,11 @@ struct Services {
   Region (*find_region)(uint64_t address);
   // The address by which the program knows an operand's bytes.
   uint64_t (*address_of)(const std::byte* bytes);
-  // How much more memory the host can give. It reads the system's counters, so it is slow.
-  size_t (*host_room)();
+  // Whether the host can give so much more. It reads the system's counters, so it is slow.
+  bool (*has_host_room)(size_t bytes);
+  // The copy that `pack` has filled, now or in an earlier launch. It lasts until this one ends.
+  // Null if the driver keeps none: see driver/packed_copies.h.
+  const void* (*find_packed)(const Packing& packing, PackFunction pack, void* context);
 };
 
 // The one symbol that a module exports.

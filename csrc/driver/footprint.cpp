@@ -5,11 +5,10 @@
 namespace mapdev::driver {
 
 Footprint::Footprint(const Operand& operand)
-    : bounds_{operand.bytes, operand.bytes + operand.item_size}, run_(operand.item_size) {
+    : bounds_(bounds_of(operand)), run_(operand.item_size) {
   for (int dim = operand.ndim - 1; dim >= 0; --dim) {
     const Repeat repeat{operand.strides[dim] * operand.item_size, operand.sizes[dim]};
     const int64_t reach = repeat.stride * (repeat.count - 1);
-    bounds_.end += reach;
     if (repeat.stride <= run_) {
       run_ += reach;
     } else if (reach > 0) {

@@ -23,6 +23,14 @@ inline bool has_footprint(const Operand& operand) {
   return operand && operand.access != Access::Value && operand.bytes && operand.numel() > 0;
 }
 
+// From its first byte to its last.
+inline Range bounds_of(const Operand& operand) {
+  int64_t last = 0;
+  for (int dim = 0; dim < operand.ndim; ++dim)
+    last += (operand.size(dim) - 1) * operand.stride(dim);
+  return {operand.bytes, operand.bytes + (last + 1) * operand.item_size};
+}
+
 class Footprint {
  public:
   explicit Footprint(const Operand& operand);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "driver/packed_copies.h"
 #include "driver/sizes.h"
 #include "driver/standstill.h"
 
@@ -60,7 +61,14 @@ std::vector<std::pair<DevicePtr, size_t>> Memory::Segment::parts(DevicePtr start
 
 bool Memory::has_room(int device, size_t bytes) {
   const Arena& arena = arenas_[device];
-  return context_ + arena.used - arena.scratch + bytes <= capacity_ && bytes <= host_room(bytes);
+  return context_ + arena.used - arena.scratch + bytes <= capacity_ && make_host_room(bytes);
+}
+
+bool Memory::make_host_room(size_t bytes) {
+  if (bytes <= host_room(bytes)) return true;
+  if (packed_bytes() == 0) return false;
+  drop_all_packed_copies();
+  return bytes <= host_room(bytes);
 }
 
 // A dry run writes a few bytes here and there, and each would cost it a huge page.
@@ -70,7 +78,7 @@ bool Memory::commit(DevicePtr start, size_t bytes) {
 
 std::optional<DevicePtr> Memory::allocate(int device, size_t bytes, bool is_scratch) {
   const std::lock_guard lock(mutex_);
-  const bool fits = is_scratch ? bytes <= host_room(bytes) : has_room(device, bytes);
+  const bool fits = is_scratch ? make_host_room(bytes) : has_room(device, bytes);
   const std::optional<DevicePtr> start = fits ? find_gap(device, bytes) : std::nullopt;
   if (!start || !commit(*start, bytes)) return std::nullopt;
   add_segment(*start, {bytes, is_scratch ? Segment::Kind::Scratch : Segment::Kind::Allocated});
@@ -118,6 +126,7 @@ void Memory::unmap(DevicePtr start, size_t bytes) {
   const std::lock_guard lock(mutex_);
   Segment& segment = reservation_of(start, bytes, /*are_mapped=*/true);
   auto& granules = segment.granules;
+  drop_packed_copies({translate(start), translate(start + bytes)});
   granules.erase(granules.lower_bound(start), granules.lower_bound(start + bytes));
   segment.file ? segment.file->discard(offset_of(start), bytes)
                : os::discard(translate(start), bytes);
@@ -160,6 +169,7 @@ size_t Memory::export_segment(DevicePtr start, os::SharedFile& file) {
       file.map(offset_of(start), {translate(start), segment->bytes});
     }
     segment->file = &file;
+    drop_packed_copies({translate(start), translate(start + segment->bytes)});
   });
   return offset_of(start);
 }
@@ -183,19 +193,34 @@ void Memory::add_segment(DevicePtr start, const Segment& segment) {
 
 size_t Memory::host_room() {
   const std::lock_guard lock(mutex_);
-  return host_room(SIZE_MAX);
+  return host_room(SIZE_MAX, /*reclaimable=*/packed_bytes());
+}
+
+bool Memory::has_host_room(size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  return make_host_room(bytes);
+}
+
+bool Memory::can_spare_copy(const std::byte* source, size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  const auto after = segments_.upper_bound(untranslate(source));
+  if (is_dry_ || after == segments_.begin()) return false;
+  const Segment& segment = *std::prev(after)->second;
+  const size_t ample = bytes + host_.total() / 8;
+  return !segment.file && segment.kind != Segment::Kind::Imported && ample <= host_room(ample);
 }
 
 // The system gives a page when it is first touched, and kills the process if it has none. So what
 // we have handed out and nothing has touched still counts as available there, and must not here.
-size_t Memory::host_room(size_t enough) {
+size_t Memory::host_room(size_t enough, size_t reclaimable) {
   if (is_dry_) return enough;
   const auto minus = [](size_t a, size_t b) { return a - std::min(a, b); };
   size_t used = 0, untouched = 0;
   for (const Arena& arena : arenas_) used += arena.used;
   // Python and the kernels' scratch space need some too.
   const size_t total = host_.total(), spare = std::min(total / 32, size_t{256} << 20);
-  const size_t available = minus(host_.available(), spare), unused = minus(total, used);
+  const size_t available = minus(host_.available() + reclaimable, spare),
+               unused = minus(total, used);
   if (std::min(unused, minus(available, used)) >= enough) return enough;
 
   for (const auto& [start, segment] : segments_) {
@@ -215,6 +240,7 @@ void Memory::free(DevicePtr segment) {
   const Segment freed = *segments_.extract(segment).mapped();
   const size_t bytes = freed.bytes;
   lock.unlock();
+  drop_packed_copies({translate(segment), translate(segment + bytes)});
   os::decommit(translate(segment), bytes);
   if (freed.file) freed.file->discard(offset_of(segment), bytes);
 

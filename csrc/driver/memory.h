@@ -64,8 +64,12 @@ class Memory {
 
   size_t capacity() const { return capacity_; }
   size_t room(int device) const;
-  // What the host has left, for all devices together.
+  // What the host has left, for all devices together. Packed copies count as free.
   size_t host_room();
+  // It gives up the packed copies, if that is what it takes.
+  bool has_host_room(size_t bytes);
+  // Whether this process alone can write to `source`, and the host has ample room for a copy.
+  bool can_spare_copy(const std::byte* source, size_t bytes);
 
   // The device whose range holds `ptr`, if any does.
   std::optional<int> device_of(DevicePtr ptr) const {
@@ -102,6 +106,7 @@ class Memory {
   };
 
   bool has_room(int device, size_t bytes);
+  bool make_host_room(size_t bytes);
   bool commit(DevicePtr start, size_t bytes);
   // The reserved segment with these granules, which must all be mapped or all be not.
   Segment& reservation_of(DevicePtr start, size_t bytes, bool are_mapped);
@@ -109,7 +114,7 @@ class Memory {
   void add_segment(DevicePtr start, const Segment& segment);
   size_t offset_of(DevicePtr ptr) const { return uintptr_t(ptr) - uintptr_t(base_); }
   // Exact, unless it is at least `enough`.
-  size_t host_room(size_t enough);
+  size_t host_room(size_t enough, size_t reclaimable = 0);
 
   const HostMemory host_;
   size_t capacity_;

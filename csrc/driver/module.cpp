@@ -7,6 +7,7 @@
 #include "abi/module.h"
 #include "driver/driver.h"
 #include "driver/os.h"
+#include "driver/packed_copies.h"
 #include "driver/pinned.h"
 #include "driver/thread_pool.h"
 
@@ -77,8 +78,10 @@ const Module& Module::load(const std::string& path) {
 
 Module::Module(const std::string& path) : path_(path) {
   const auto open = reinterpret_cast<OpenModule>(os::load_symbol(path, kOpenModuleSymbol));
-  kernels_ = open({parallel_for, parallel_width, static_cast<int64_t>(os::l2_cache_bytes()),
-                   find_region, address_of, [] { return memory().host_room(); }});
+  kernels_ =
+      open({parallel_for, parallel_width, static_cast<int64_t>(os::l2_cache_bytes()), find_region,
+            address_of, [](size_t bytes) { return memory().has_host_room(bytes); },
+            UsingPackedCopies::find});
 }
 
 const Kernel& Module::kernel(std::string_view name) const {

@@ -68,6 +68,8 @@ std::byte* reserve(size_t bytes) {
   return start == MAP_FAILED ? nullptr : static_cast<std::byte*>(start);
 }
 
+void release(std::byte* start, size_t bytes) { munmap(start, bytes); }
+
 bool commit(std::byte* start, size_t bytes, bool has_huge_pages) {
   if (mprotect(start, bytes, PROT_READ | PROT_WRITE) != 0) return false;
   madvise(start, bytes, has_huge_pages ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);

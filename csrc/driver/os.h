@@ -12,6 +12,7 @@ namespace mapdev::driver::os {
 
 // Reserves addresses that fault on any access. Returns null if the address space is too small.
 std::byte* reserve(size_t bytes);
+void release(std::byte* start, size_t bytes);
 // Backs part of a reservation with memory, which a forked child does not inherit.
 bool commit(std::byte* start, size_t bytes, bool has_huge_pages);
 void decommit(std::byte* start, size_t bytes);

@@ -40,6 +40,7 @@ void Record::assign(const Launch& launch) {
 #endif
 void Record::prefetch() {
   constexpr size_t kUsualWords = 32, kWordsInLine = 4;
+  asm volatile("");  // Or GCC finds that the function has no effect, and drops its calls.
   __builtin_prefetch(&launch_, 1);
   __builtin_prefetch(&buffer_, 1);
   for (size_t i = 0; i < std::min(buffer_.size(), kUsualWords); i += kWordsInLine) {

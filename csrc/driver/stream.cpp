@@ -106,7 +106,7 @@ std::optional<KernelError> Stream::pending_error() {
 void Stream::work() {
   // Each look at the queue costs the host's next launch a cache miss. So tiny kernels are taken
   // several at a time, unless the host is waiting for them.
-  constexpr std::chrono::microseconds kLookInterval(8);
+  constexpr std::chrono::microseconds kLookInterval(16);
   os::become_worker("mapdev:" + std::to_string(device_) + "/" + std::to_string(number_));
   set_urgent(kind_ == Kind::Urgent);
   submitted_.wait(1);

@@ -9,6 +9,7 @@
 
 #include "driver/counter.h"
 #include "driver/os.h"
+#include "driver/packed_copies.h"
 #include "driver/standstill.h"
 
 namespace mapdev::driver {
@@ -166,6 +167,7 @@ void run_with_helpers(Executor run, const Launch& launch) {
 
 void execute(const Launch& launch) {
   const Executor chosen = executor.load(std::memory_order_acquire);
+  const UsingPackedCopies copies(launch);
   run_with_helpers(chosen ? chosen : launch.kernel->run, launch);
 }
 

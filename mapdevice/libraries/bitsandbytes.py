@@ -1,5 +1,5 @@
 """The ops of bitsandbytes. It has kernels in plain PyTorch for any device, which serve its 8-bit
-layers and build its 4-bit products. A device supplies what those lack, or do slowly.
+layers. A device supplies what those lack, or do slowly.
 
 Ours are in csrc/kernels/quantized/, behind the ops of `torch.ops.mapdev`.
 """
@@ -7,7 +7,7 @@ Ours are in csrc/kernels/quantized/, behind the ops of `torch.ops.mapdev`.
 import importlib
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -20,6 +20,7 @@ _kernel = _server.kernel
 
 # These two are the others' rules with the update's norm cut down.
 _RULES = {"lamb": "adam", "lars": "momentum"}
+_FEW_ROWS = 32
 _tables: dict[tuple[str, torch.device], Tensor] = {}
 
 
@@ -95,13 +96,34 @@ def _dequantize_4bit(
     return out
 
 
-@_kernel("gemv_4bit", 6)
-def _multiply_4bit(
-    vector: Tensor, codes: Tensor, shape: Sequence[int], scales: Tensor, table: Tensor, block: int
-) -> Tensor:
-    weight = vector.new_empty(shape)
-    _ours.dequantize_blocks(codes.reshape(-1).view(torch.uint8), scales, table, block, weight)
-    return torch.nn.functional.linear(vector, weight)
+def _linear_4bit(
+    x: Tensor, codes: Tensor, shape: Sequence[int], scales: Tensor, table: Tensor, block: int,
+    bias: Tensor | None = None,
+) -> Tensor:  # fmt: skip
+    """A few rows read the codes where they lie. Many pay for a wide copy, as on CUDA."""
+    raw, scales = codes.reshape(-1).contiguous().view(torch.uint8), scales.contiguous()
+    if 0 < x.numel() <= _FEW_ROWS * shape[1] and x.size(-1) == shape[1] and shape[1] % block == 0:
+        rows = _ours.multiply_blocks(
+            x.reshape(-1, shape[1]), raw, scales, table, block, shape[0], bias
+        )
+        return cast(Tensor, rows.view(*x.shape[:-1], shape[0]))
+    weight = x.new_empty(shape)
+    _ours.dequantize_blocks(raw, scales, table, block, weight)
+    return torch.nn.functional.linear(x, weight, bias)
+
+
+@_kernel("gemm_4bit", 10)
+def _multiply_rows_4bit(
+    x: Tensor, codes: Tensor, shape: Sequence[int], scales: Tensor, block: int, kind: str,
+    bias: Tensor | None = None, scale_codes: Tensor | None = None,
+    scale_table: Any = None, offset: Any = None,
+) -> Tensor:  # fmt: skip
+    if scale_codes is not None:  # The scales are quantised in their turn.
+        scales = _dequantize_8bit(scale_codes, scales, scale_table, 256, torch.float32) + offset
+    return _linear_4bit(x, codes, shape, scales, _table_of(kind, codes.device), block, bias)
+
+
+_multiply_4bit = _kernel("gemv_4bit", 6)(_linear_4bit)
 
 
 @_kernel("gemv_4bit.out", 7)

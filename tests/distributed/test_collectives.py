@@ -74,6 +74,21 @@ def on_device(tensors):
     return [to_device(tensor) for tensor in tensors]
 
 
+def test_a_weight_that_has_been_packed_follows_a_collective(rank):
+    x, weight = torch.ones(16, 300, device="mapdev"), torch.ones(200, 300, device="mapdev")
+
+    def check(value):
+        assert [(x @ weight.t())[0, -1].item() for _ in range(6)] == [300 * value] * 6
+
+    check(1)
+    dist.all_reduce(weight)
+    check(SIZE)
+    dist.broadcast(weight.add_(1) if rank == 0 else weight, 0)
+    check(SIZE + 1)
+    dist.all_gather_single(weight[-SIZE:], torch.full((1, 300), 9.0, device="mapdev"))
+    check(9)
+
+
 @pytest.mark.parametrize("name", REDUCTIONS)
 def test_each_reduction_in_each_form_and_dtype(rank, name):
     op = ReduceOp.PREMUL_SUM(0.5) if name == "PREMUL_SUM" else getattr(ReduceOp, name)

@@ -284,3 +284,10 @@ def test_a_wait_for_a_killed_process_fails(doomed):
     with pytest.raises(RuntimeError, match="ended before its work did"):
         mapdev.synchronize()
     os.kill(orphan, signal.SIGKILL)  # It would raise if the wait had lasted as long as the orphan.
+
+
+def test_a_weight_that_has_been_packed_follows_another_process(other):
+    x, weight = torch.ones(16, 300, device="mapdev"), torch.ones(200, 300, device="mapdev")
+    for value in (1, 2, 3):
+        assert [(x @ weight.t()).min().item() for _ in range(6)] == [300 * value] * 6
+        other("weight.add_(1); mapdev.synchronize()", weight=weight)

@@ -2,6 +2,7 @@
 // the shapes alone, so the sums do too. Most windows of 3 x 3 go to winograd.h instead.
 #include "kernels/conv/convolution.h"
 
+#include "kernels/conv/bands.h"
 #include "kernels/conv/direct.h"
 #include "kernels/conv/filters.h"
 #include "kernels/conv/patches.h"
@@ -100,9 +101,13 @@ void sum_over_pixels(const Convolution& args, const Operand& gradient, const Ima
   if (!in_place) add_shares(gradient, partials.data(), shares);
 }
 
-}  // namespace
+// A dense channels-last image, with a row for each pixel.
+Matrix pixels_of(const Image& image) {
+  return {
+      image.bytes, image.dtype, image.item_size, image.pixels(), image.channels, image.channels, 1};
+}
 
-void run(const Convolution& args, Operands operands) {
+void convolve(const Convolution& args, Operands operands, const Epilogue* epilogue) {
   const Operand &filters = operands[2], &bias = operands[3];
   const int dims = operands[0].ndim - 2;
   const Image output(operands[0], dims), input(operands[1], dims);
@@ -112,32 +117,60 @@ void run(const Convolution& args, Operands operands) {
   };
   const auto by_tiles = [&](int64_t group, const Image& results, const Image& pixels) {
     return winograd::convolve(args, results, pixels, filters_of(filters, group),
-                              group_bias(group, 1));
+                              group_bias(group, 1), epilogue);
   };
   if (try_winograd(args, output, input, groups, by_tiles)) return;
   if (direct::suits(args, group_of(output, 0, groups), group_of(input, 0, groups))) {
     return for_each_product(groups, output.pixels() * height * width, [&](int64_t group) {
       direct::convolve(args, group_of(output, group, groups), group_of(input, group, groups),
-                       filters_of(filters, group), group_bias(group, 1));
+                       filters_of(filters, group), group_bias(group, 1), epilogue);
     });
   }
 
-  const int64_t target = Patches(input, args, output.size).is_pointwise()
+  // Pixels that are rows already, or few enough to copy at once, make one product.
+  const bool is_pointwise = Patches(input, args, output.size).is_pointwise();
+  const bool is_one_band = args.channels_last && groups == 1 &&
+                           (is_pointwise || output.pixels() * width <= kMostFilterElements);
+  const int64_t target = is_one_band ? output.pixels()
+                         : is_pointwise
                              ? kWidestBand
                              : std::clamp(kBandElements / width, kNarrowestBand, kWidestBand);
-  const Stretches bands = Stretches::of_pixels(output, args.channels_last, target);
+  const bool by_pixels = args.channels_last || epilogue;
+  const Stretches bands = Stretches::of_pixels(output, by_pixels, target);
 
   for_each_product(groups * bands.count(), bands.length() * height * width, [&](int64_t task) {
     const int64_t group = task % groups;
     const Range pixels = bands[task / groups];
     const Patches patches(group_of(input, group, groups), args, output.size);
-    const Patches results(group_of(output, group, groups), args.channels_last);
+    const Patches results(group_of(output, group, groups), by_pixels);
     const Patches::Block a(patches, pixels, {0, width}), c(results, pixels, {0, height});
+    // With an epilogue, `c` is in place.
     multiply({.a = a.gather(),
               .b = filters_of(filters, group).transposed(),
               .c = c.matrix(),
-              .addend = group_bias(group, pixels.size())});
+              .addend = group_bias(group, pixels.size()),
+              .epilogue = {epilogue, pixels.begin, group * height},
+              .may_keep_b = is_one_band});
     c.scatter();
+  });
+}
+
+}  // namespace
+
+void run(const Convolution& args, Operands operands) { convolve(args, operands, nullptr); }
+
+void run(const DepthwiseConvolution& args, Operands operands);
+
+void run(const FusedConvolution& args, Operands operands) {
+  const int dims = operands[0].ndim - 2;
+  const auto row = [](const Operand& operand) { return operand ? Matrix::of(operand) : Matrix(); };
+  const Matrix out = pixels_of(Image(operands[0], dims));
+  const Epilogue epilogue{out, operands[6] ? pixels_of(Image(operands[6], dims)) : Matrix(),
+                          row(operands[4]), row(operands[5]), args.activation};
+  if (!args.is_depthwise) return convolve(args, operands, &epilogue);
+  run(DepthwiseConvolution{{args.window, /*channels_last=*/true}}, operands);
+  parallel_for(out.rows, grain_for(out.columns), [&](int64_t top, int64_t bottom) {
+    epilogue.apply(top, 0, bottom - top, out.columns);
   });
 }
 

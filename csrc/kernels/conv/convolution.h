@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/image/window.h"
+#include "kernels/matmul/gemm.h"
 
 namespace mapdev::kernels {
 
@@ -10,6 +11,13 @@ namespace mapdev::kernels {
 struct Convolution {
   Window window;
   bool channels_last;  // Whether a filter runs through all channels of a tap before the next tap.
+};
+
+// With FusedGemm's epilogue, and images that are dense and channels-last whatever the filters are.
+// Operands: out, input, filters, bias, scale, shift, residual. The last four may be absent.
+struct FusedConvolution : Convolution {
+  Activation activation;
+  bool is_depthwise;
 };
 
 // Operands: grad_filters, grad_output, input.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kernels/conv/bands.h"
+#include "kernels/conv/filters.h"
 #include "kernels/matmul/multiply.h"
 #include "kernels/matmul/register_tile.h"
 
@@ -160,17 +161,21 @@ Bands bands_of(const Image& output) {
 
 template <class T>
 void convolve_slice(const Convolution& args, const Image& output, const Image& input,
-                    const Matrix& filters, const Matrix& bias) {
+                    const Matrix& filters, const Matrix& bias, const Epilogue* epilogue) {
   constexpr int64_t kColumns = Microtile<T>::kColumns;
   const int64_t outputs = output.channels, depth = filters.columns, slices = output.size[0];
   const int64_t panel_size = packed_panel_size<T>(depth), panels = ceil_div(outputs, kColumns);
-  const Scratch<T> packed(panels * panel_size), offsets(panels * kColumns);
-  parallel_for(panels, grain_for(panel_size), [&](int64_t begin, int64_t end) {
-    for (int64_t first = begin * kColumns; first < end * kColumns; first += kColumns) {
-      pack_panel(args, filters.block(first, 0, std::min(kColumns, outputs - first), depth),
-                 packed + first / kColumns * panel_size);
-    }
-  });
+  const auto pack = [&](T* packed) {
+    parallel_for(panels, grain_for(panel_size), [&](int64_t begin, int64_t end) {
+      for (int64_t first = begin * kColumns; first < end * kColumns; first += kColumns) {
+        pack_panel(args, filters.block(first, 0, std::min(kColumns, outputs - first), depth),
+                   packed + first / kColumns * panel_size);
+      }
+    });
+  };
+  const Packed<T> packed(packing_of(args, filters, kFilterPanels, panels * panel_size * sizeof(T)),
+                         pack);
+  const Scratch<T> offsets(panels * kColumns);
   std::fill_n(offsets.data(), panels * kColumns, T(0));
   if (bias.bytes) bias.load(offsets.data(), outputs);
 
@@ -200,7 +205,7 @@ void convolve_slice(const Convolution& args, const Image& output, const Image& i
       multiply_band<T>({.rows = pixels,
                         .columns = pitch,
                         .depth = depth,
-                        .b = packed + begin / kColumns * panel_size,
+                        .b = packed.data() + begin / kColumns * panel_size,
                         .c = results,
                         .c_stride = pitch,
                         .addend = offsets + begin},
@@ -208,7 +213,9 @@ void convolve_slice(const Convolution& args, const Image& output, const Image& i
       for (int64_t index = 0; index < regions; ++index) {
         const auto [image, rows, columns, first] = bands.region(band, index);
         const Box box{{{image % slices, image % slices + 1}, rows, columns}};
-        output.crop(image / slices, {begin, end}, box).store(results + first * pitch, pitch);
+        const Image part = output.crop(image / slices, {begin, end}, box);
+        part.store(results + first * pitch, pitch);
+        finish_pixels(epilogue, part);
       }
     });
   });
@@ -223,7 +230,7 @@ bool suits(const Convolution& args, const Image& output, const Image& input) {
   // In planes, patches fill the registers with pixels, and the filters need no packing. That wins
   // with few filters or pixels, or where transposing the output would take as long as the sums.
   const bool fills_registers = 4 * outputs >= 3 * round_up(outputs, 2 * Vec<float>::kLanes);
-  if (!args.channels_last &&
+  if (!output.is_channels_last() &&
       (!fills_registers || output.pixels() < outputs || taps * input.channels < 64)) {
     return false;
   }
@@ -239,13 +246,13 @@ bool suits(const Convolution& args, const Image& output, const Image& input) {
 }
 
 void convolve(const Convolution& args, const Image& output, const Image& input,
-              const Matrix& filters, const Matrix& bias) {
+              const Matrix& filters, const Matrix& bias, const Epilogue* epilogue) {
   const auto slice =
       compute_type(output.dtype) == DType::Float ? convolve_slice<float> : convolve_slice<double>;
   all_slices(output.channels, filters.columns, [&](Range some) {
     slice(args, output.select(some), input,
           filters.block(some.begin, 0, some.size(), filters.columns),
-          bias.bytes ? bias.block(0, some.begin, 1, some.size()) : bias);
+          bias.bytes ? bias.block(0, some.begin, 1, some.size()) : bias, epilogue);
     return true;
   });
 }

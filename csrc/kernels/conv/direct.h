@@ -3,7 +3,7 @@
 
 #include "kernels/conv/convolution.h"
 #include "kernels/image/image.h"
-#include "kernels/matmul/matrix.h"
+#include "kernels/matmul/epilogue.h"
 
 namespace mapdev::kernels::direct {
 
@@ -11,6 +11,6 @@ namespace mapdev::kernels::direct {
 bool suits(const Convolution& args, const Image& output, const Image& input);
 
 void convolve(const Convolution& args, const Image& output, const Image& input,
-              const Matrix& filters, const Matrix& bias);
+              const Matrix& filters, const Matrix& bias, const Epilogue* epilogue);
 
 }  // namespace mapdev::kernels::direct

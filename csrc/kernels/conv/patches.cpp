@@ -1,8 +1,7 @@
 #include "kernels/conv/patches.h"
 
-#include <cstring>
-
 #include "kernels/engine/parallel.h"
+#include "kernels/engine/tile.h"
 
 namespace mapdev::kernels {
 namespace {
@@ -12,17 +11,6 @@ struct Strided {
   std::byte* bytes;
   int64_t row_stride, column_stride;
 };
-
-// Rows of an image are often so short that a call to memcpy would cost more than the copy. The last
-// move overlaps the one before it.
-template <int Bytes>
-[[gnu::always_inline]] inline void copy_by(void* target, const void* source, int64_t bytes) {
-  const auto move = [&](int64_t at) {
-    std::memcpy(static_cast<char*>(target) + at, static_cast<const char*>(source) + at, Bytes);
-  };
-  for (int64_t at = 0; at < bytes - Bytes; at += Bytes) move(at);
-  move(bytes - Bytes);
-}
 
 template <class Word>
 void copy_words(Strided target, Strided source, int64_t rows, int64_t columns) {

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "kernels/conv/filters.h"
 #include "kernels/conv/single_values.h"
 #include "kernels/conv/winograd_tiles.h"
 #include "kernels/engine/math.h"
@@ -67,7 +68,7 @@ class Unmixer {
 // the weights are zero.
 template <class T>
 [[gnu::flatten]] int64_t mix_filter_panel(const Convolution& args, const Matrix& filters,
-                                          int64_t first, const Planes<T>& planes) {
+                                          int64_t first, const PlaneLayout<T>& planes, T* mixed) {
   using V = Vec<T>;
   constexpr int64_t kPanel = Planes<T>::kPanel;
   const int64_t inputs = filters.columns / 9, count = std::min(kPanel, filters.rows - first);
@@ -82,7 +83,7 @@ template <class T>
   const T* source = buffer + (is_flipped ? 8 * tap_size : 0);
   for (int64_t input = 0; input < inputs; ++input) {
     for (int64_t lane = 0; lane < kPanel; lane += V::kLanes) {
-      T* const target = planes.at(0, input, first) + lane;
+      T* const target = mixed + planes.offset(0, input, first) + lane;
       mix_square<3>(
           mix_taps, [&](int tap) { return V::load(source + tap * tap_step + lane); },
           [&](int plane, V value) { value.store(target + plane * plane_stride); });
@@ -98,13 +99,14 @@ template <class T>
 template <class T>
 [[gnu::flatten]] bool mix_result_region(const Convolution& args, const Planes<T>& planes,
                                         const T* bias, const Region& region, const Image& output,
-                                        const Image& input, const Matrix& filters) {
+                                        const Image& input, const Matrix& filters,
+                                        const Epilogue* epilogue) {
   using V = Vec<T>;
   const Range down{2 * region.rows.begin, std::min(2 * region.rows.end, output.size[1])};
   const Range across{2 * region.columns.begin, std::min(2 * region.columns.end, output.size[2])};
   const int64_t width = round_up(output.channels, V::kLanes), plane_stride = planes.plane_stride;
-  const Pixels<T> pixels(output.crop(region.image, {0, output.channels}, {{{0, 1}, down, across}}),
-                         width, /*any_strides=*/true);
+  const Image part = output.crop(region.image, {0, output.channels}, {{{0, 1}, down, across}});
+  const Pixels<T> pixels(part, width, /*any_strides=*/true);
   const Extent strides = pixels.strides();
   T outside[kChannelGroup];
   Unmixer<T> unmix(down.size() * across.size() * output.channels);
@@ -133,19 +135,26 @@ template <class T>
     }
   }
   pixels.store();
+  finish_pixels(epilogue, part);
   return unmix.has_succeeded();
 }
 
 template <class T>
 bool convolve_slice(const Convolution& args, const Image& output, const Image& input,
-                    const Matrix& filters, const Matrix& bias) {
+                    const Matrix& filters, const Matrix& bias, const Epilogue* epilogue) {
   const int64_t inputs = input.channels, outputs = output.channels;
-  const Planes<T> mixed_filters(inputs, outputs, /*packed=*/true);
-  std::atomic<int64_t> zeros = 0;
-  parallel_for_each(ceil_div(outputs, Planes<T>::kPanel), [&](int64_t panel) {
-    zeros += mix_filter_panel(args, filters, panel * Planes<T>::kPanel, mixed_filters);
-  });
-  if (16 * zeros > outputs * filters.columns) return false;
+  // The element after the planes says whether the filters have too many zeros.
+  const PlaneLayout<T> planes(inputs, outputs, /*packed=*/true);
+  const auto mix = [&](T* mixed) {
+    std::atomic<int64_t> zeros = 0;
+    parallel_for_each(ceil_div(outputs, planes.kPanel), [&](int64_t panel) {
+      zeros += mix_filter_panel(args, filters, panel * planes.kPanel, planes, mixed);
+    });
+    mixed[planes.size()] = 16 * zeros > outputs * filters.columns;
+  };
+  const Packed<T> mixed_filters(
+      packing_of(args, filters, kMixedFilters, (planes.size() + 1) * sizeof(T)), mix);
+  if (mixed_filters.data()[planes.size()]) return false;
 
   const int64_t groups = ceil_div(outputs, kChannelGroup);
   const Scratch<T> offsets(groups * kChannelGroup);
@@ -170,13 +179,14 @@ bool convolve_slice(const Convolution& args, const Image& output, const Image& i
                             .depth = inputs,
                             .a = mixed_inputs.at(plane, 0, 0),
                             .a_stride = mixed_inputs.row_stride,
-                            .b = mixed_filters.at(plane, 0, first),
+                            .b = mixed_filters.data() + planes.offset(plane, 0, first),
                             .c = results.at(plane, 0, 0),
                             .c_stride = results.row_stride});
       }
       for (int64_t index = 0; index < bands.regions_in(band); ++index) {
         if (!mix_result_region(args, results, offsets + first, bands.region(band, index), part,
-                               input, filters.block(first, 0, part.channels, filters.columns))) {
+                               input, filters.block(first, 0, part.channels, filters.columns),
+                               epilogue)) {
           is_sound = false;
         }
       }
@@ -323,13 +333,13 @@ bool suits(const Convolution& args, const Image& output, const Image& input) {
 }
 
 bool convolve(const Convolution& args, const Image& output, const Image& input,
-              const Matrix& filters, const Matrix& bias) {
+              const Matrix& filters, const Matrix& bias, const Epilogue* epilogue) {
   const auto slice =
       compute_type(output.dtype) == DType::Float ? convolve_slice<float> : convolve_slice<double>;
   return all_slices(output.channels, kPlanes * input.channels, [&](Range some) {
     return slice(args, output.select(some), input,
                  filters.block(some.begin, 0, some.size(), filters.columns),
-                 bias.bytes ? bias.block(0, some.begin, 1, some.size()) : bias);
+                 bias.bytes ? bias.block(0, some.begin, 1, some.size()) : bias, epilogue);
   });
 }
 

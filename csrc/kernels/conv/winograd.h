@@ -3,7 +3,7 @@
 
 #include "kernels/conv/convolution.h"
 #include "kernels/image/image.h"
-#include "kernels/matmul/matrix.h"
+#include "kernels/matmul/epilogue.h"
 
 namespace mapdev::kernels::winograd {
 
@@ -14,7 +14,7 @@ bool suits(const Convolution& args, const Image& output, const Image& input);
 // is not finite, since the mixes subtract an infinity from itself, or if many are lost in rounding.
 // And it is so for filters with many zeros: a pixel that a mask hides would change the last bits.
 bool convolve(const Convolution& args, const Image& output, const Image& input,
-              const Matrix& filters, const Matrix& bias);
+              const Matrix& filters, const Matrix& bias, const Epilogue* epilogue);
 bool differentiate_filters(const Convolution& args, const Matrix& gradient, const Image& output,
                            const Image& input);
 

@@ -64,29 +64,39 @@ inline Bands bands_of_tiles(const Image& output, int64_t target) {
   return {output.batch, ceil_div(output.size[1], 2), ceil_div(output.size[2], 2), target};
 }
 
-// The 16 matrices of a band, with a row for each tile and a column for each channel.
+// Where 16 matrices lie, with a row for each tile and a column for each channel.
 template <class T>
-class Planes {
- public:
+struct PlaneLayout {
   static constexpr int64_t kPanel = Microtile<T>::kColumns;
 
   // Packed ones are laid out as the microkernel's b, and the others by rows.
-  Planes(int64_t rows, int64_t columns, bool packed)
+  PlaneLayout(int64_t rows, int64_t columns, bool packed)
       : row_stride(packed ? kPanel : padded_pitch<T>(columns)),
         panel_stride(packed ? packed_panel_size<T>(rows) : kPanel),
         plane_stride((packed ? ceil_div(columns, kPanel) * panel_stride : rows * row_stride) |
-                     kPadding<T>),
-        memory_(kPlanes * plane_stride) {}
+                     kPadding<T>) {}
 
-  T* at(int64_t plane, int64_t row, int64_t column) const {
-    return memory_ + plane * plane_stride + row * row_stride + column / kPanel * panel_stride +
+  int64_t size() const { return kPlanes * plane_stride; }
+  int64_t offset(int64_t plane, int64_t row, int64_t column) const {
+    return plane * plane_stride + row * row_stride + column / kPanel * panel_stride +
            column % kPanel;
   }
 
   const int64_t row_stride, panel_stride, plane_stride;
+};
+
+// Those of a band.
+template <class T>
+class Planes : public PlaneLayout<T> {
+ public:
+  using PlaneLayout<T>::PlaneLayout;
+
+  T* at(int64_t plane, int64_t row, int64_t column) const {
+    return memory_ + this->offset(plane, row, column);
+  }
 
  private:
-  const Scratch<T> memory_;
+  const Scratch<T> memory_{this->size()};
 };
 
 // Fills the planes from the 4 x 4 pixels under each tile of a band.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
@@ -11,6 +12,7 @@
 #include <immintrin.h>
 #elif defined(MAPDEV_NEON)
 #include <arm_neon.h>
+#include <sys/auxv.h>
 #endif
 
 namespace mapdev::kernels::isa {
@@ -92,8 +94,39 @@ void store_first(T* target, int64_t count, R values) {
   for (int lane = 0; lane < count; ++lane) target[lane] = values[lane];
 }
 
+// Stops the compiler from moving work on a broadcast value to the scalar side, where it is slower.
+inline void keep_in_register([[maybe_unused]] Ints& lanes) {
+#if defined(MAPDEV_AVX512) || defined(MAPDEV_AVX2)
+  asm("" : "+v"(lanes));
+#endif
+}
+
+inline constexpr int kFloats = kBytes / sizeof(float);
+template <int Count>
+using FloatRegisters = std::array<Floats, Count / kFloats>;
+
+// Sixteen numbers, from which each half of 16 bytes picks one. The 32 results come in an order of
+// the instruction set's own.
+struct NibbleTable {
+  FloatRegisters<16> values;
+
+  FloatRegisters<32> operator()(const uint8_t* codes) const;
+};
+
 #if !defined(MAPDEV_AVX512) && !defined(MAPDEV_AVX2)
+inline FloatRegisters<32> NibbleTable::operator()(const uint8_t* codes) const {
+  float numbers[16], picked[32];
+  std::memcpy(numbers, &values, sizeof numbers);
+  for (int i = 0; i < 32; ++i) picked[i] = numbers[codes[i / 2] >> i % 2 * 4 & 15];
+  return __builtin_bit_cast(FloatRegisters<32>, picked);
+}
+
 using Shorts [[gnu::vector_size(kBytes / 2)]] = uint16_t;
+
+inline Ints load_signed_bytes(const void* source) {
+  const auto* const bytes = static_cast<const int8_t*>(source);
+  return Ints{bytes[0], bytes[1], bytes[2], bytes[3]};
+}
 
 // A bfloat16 is the upper half of a float.
 inline Floats load_bfloats(const void* source) {
@@ -128,6 +161,9 @@ inline void store_first(double* target, int64_t count, Doubles values) {
   _mm512_mask_storeu_pd(target, (1 << std::max<int64_t>(count, 0)) - 1, values);
 }
 
+inline Ints load_signed_bytes(const void* source) {
+  return Ints(_mm512_cvtepi8_epi32(_mm_loadu_si128(static_cast<const __m128i*>(source))));
+}
 inline Floats load_bfloats(const void* source) {
   const __m256i halves = _mm256_loadu_si256(static_cast<const __m256i*>(source));
   return Floats(Ints(_mm512_cvtepu16_epi32(halves)) << 16);
@@ -139,6 +175,24 @@ inline void store_upper_halves(void* target, Ints first, Ints second) {
   const __m512i packed = _mm512_packs_epi32(__m512i(first >> 16), __m512i(second >> 16));
   _mm512_storeu_si512(target, _mm512_permutexvar_epi64(__m512i{0, 2, 4, 6, 1, 3, 5, 7}, packed));
 }
+
+inline FloatRegisters<32> NibbleTable::operator()(const uint8_t* codes) const {
+  const __m512i bytes =
+      _mm512_cvtepu8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(codes)));
+  return {_mm512_permutexvar_ps(bytes, values[0]),
+          _mm512_permutexvar_ps(_mm512_srli_epi32(bytes, 4), values[0])};
+}
+
+// Each lane of `a` and `b` holds kIntegerTerms narrow integers, whose dot product is added to
+// `sums`. `Native` takes an instruction that only some processors of the build have.
+inline constexpr int kIntegerTerms = 2;
+template <bool Native>
+Ints dot_integers(Ints a, Ints b, Ints sums) {
+  if (!Native) return sums + Ints(_mm512_madd_epi16(__m512i(a), __m512i(b)));
+  asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+  return sums;
+}
+inline bool has_native_integer_dot() { return __builtin_cpu_supports("avx512vnni"); }
 
 // x * 2^n, for any whole n.
 #define MAPDEV_SCALE_INSTRUCTION
@@ -187,6 +241,9 @@ inline Doubles load_first(const double* source, int64_t count, Doubles rest) {
   return wanted ? _mm256_maskload_pd(source, wanted) : rest;
 }
 
+inline Ints load_signed_bytes(const void* source) {
+  return Ints(_mm256_cvtepi8_epi32(_mm_loadl_epi64(static_cast<const __m128i*>(source))));
+}
 inline Floats load_bfloats(const void* source) {
   return Floats(Ints(_mm256_cvtepu16_epi32(_mm_loadu_si128(static_cast<const __m128i*>(source))))
                 << 16);
@@ -200,6 +257,59 @@ inline void store_upper_halves(void* target, Ints first, Ints second) {
   const __m256i packed = _mm256_packs_epi32(__m256i(first >> 16), __m256i(second >> 16));
   _mm256_storeu_si256(static_cast<__m256i*>(target), _mm256_permute4x64_epi64(packed, 0b11011000));
 }
+
+inline FloatRegisters<32> NibbleTable::operator()(const uint8_t* codes) const {
+  const auto pick = [&](Ints indices) -> Floats {
+    return _mm256_blendv_ps(_mm256_permutevar8x32_ps(values[0], __m256i(indices)),
+                            _mm256_permutevar8x32_ps(values[1], __m256i(indices)),
+                            Floats(indices << 28));
+  };
+  const auto widen = [](const uint8_t* eight) {
+    return Ints(_mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(eight))));
+  };
+  const Ints first = widen(codes), second = widen(codes + 8);
+  return {pick(first), pick(first >> 4), pick(second), pick(second >> 4)};
+}
+
+// A table of the upper halves of its numbers. Two shuffles of bytes pick all 32.
+#define MAPDEV_BFLOAT_TABLE
+class BfloatTable {
+ public:
+  BfloatTable() = default;
+  explicit BfloatTable(const FloatRegisters<16>& values) {
+    // In each half of a register: the low bytes of 0 to 3 and 8 to 11, and then their high bytes.
+    const __m256i sorted = _mm256_shuffle_epi8(
+        _mm256_blend_epi16(_mm256_srli_epi32(__m256i(values[0]), 16), __m256i(values[1]), 0xAA),
+        _mm256_broadcastsi128_si256(
+            _mm_setr_epi8(0, 4, 8, 12, 2, 6, 10, 14, 1, 5, 9, 13, 3, 7, 11, 15)));
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(bytes_),
+                        _mm256_permutevar8x32_epi32(sorted, __m256i(Ints{0, 4, 1, 5, 2, 6, 3, 7})));
+  }
+
+  FloatRegisters<32> operator()(const uint8_t* codes) const {
+    const auto twice = [](const uint8_t* sixteen) {
+      return _mm256_broadcastsi128_si256(
+          _mm_loadu_si128(reinterpret_cast<const __m128i*>(sixteen)));
+    };
+    const auto indices = __m256i(Ints(twice(codes)) >> Ints{0, 0, 0, 0, 4, 4, 4, 4} & 0x0F0F0F0F);
+    const __m256i low = _mm256_shuffle_epi8(twice(bytes_), indices);
+    const __m256i high = _mm256_shuffle_epi8(twice(bytes_ + 16), indices);
+    const auto first = Ints(_mm256_unpacklo_epi8(low, high));
+    const auto second = Ints(_mm256_unpackhi_epi8(low, high));
+    return {Floats(first << 16), Floats(first & ~0xFFFF), Floats(second << 16),
+            Floats(second & ~0xFFFF)};
+  }
+
+ private:
+  uint8_t bytes_[32];  // The low ones, then the high ones.
+};
+
+inline constexpr int kIntegerTerms = 2;
+template <bool Native>
+Ints dot_integers(Ints a, Ints b, Ints sums) {
+  return sums + Ints(_mm256_madd_epi16(__m256i(a), __m256i(b)));
+}
+constexpr bool has_native_integer_dot() { return false; }
 
 inline Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 inline Doubles fma(Doubles a, Doubles b, Doubles c) { return _mm256_fmadd_pd(a, b, c); }
@@ -223,6 +333,19 @@ inline void store_halves(void* target, Floats x) {
 
 #elif defined(MAPDEV_NEON)
 
+inline constexpr int kIntegerTerms = 4;
+template <bool Native>
+Ints dot_integers(Ints a, Ints b, Ints sums) {
+  if (Native) {
+    asm(".arch armv8.2-a+dotprod\nsdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(a), "w"(b));
+    return sums;
+  }
+  const int16x8_t low = vmull_s8(vget_low_s8(int8x16_t(a)), vget_low_s8(int8x16_t(b)));
+  const int16x8_t high = vmull_high_s8(int8x16_t(a), int8x16_t(b));
+  return sums + Ints(vpaddq_s32(vpaddlq_s16(low), vpaddlq_s16(high)));
+}
+inline bool has_native_integer_dot() { return getauxval(AT_HWCAP) & HWCAP_ASIMDDP; }
+
 inline Floats fma(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
 inline Doubles fma(Doubles a, Doubles b, Doubles c) { return vfmaq_f64(c, a, b); }
 inline Floats sqrt(Floats x) { return vsqrtq_f32(x); }
@@ -240,6 +363,24 @@ inline void store_halves(void* target, Floats x) {
   vst1_u16(static_cast<uint16_t*>(target), vreinterpret_u16_f16(vcvt_f16_f32(x)));
 }
 
+#else
+
+inline constexpr int kIntegerTerms = 2;
+template <bool Native>
+Ints dot_integers(Ints a, Ints b, Ints sums) {
+  return sums + (a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16);
+}
+constexpr bool has_native_integer_dot() { return false; }
+
+#endif
+
+#ifndef MAPDEV_BFLOAT_TABLE
+struct BfloatTable : NibbleTable {
+  BfloatTable() = default;
+  explicit BfloatTable(FloatRegisters<16> numbers) {
+    for (size_t i = 0; i < numbers.size(); ++i) values[i] = Floats(Ints(numbers[i]) & ~0xFFFF);
+  }
+};
 #endif
 
 }  // namespace mapdev::kernels::isa

@@ -33,7 +33,7 @@ thread_local Stack stack;
 // buffer is touched at once, so that the next one's check counts it.
 void* allocate_buffer(size_t bytes) {
   const bool is_large = bytes > kLargestUnchecked;
-  if (is_large && bytes > services.host_room()) return nullptr;
+  if (is_large && !services.has_host_room(bytes)) return nullptr;
   auto* const memory = static_cast<std::byte*>(std::aligned_alloc(kAlignment, bytes));
   for (size_t i = 0; memory && is_large && i < bytes; i += kPage) memory[i] = {};
   return memory;

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 #include "kernels/engine/types.h"
 
@@ -44,6 +45,17 @@ void round_to(DType dtype, int64_t count, T* tile);
 
 // As memmove, without the case in which that is ten times slower.
 void move_bytes(void* target, const void* source, int64_t count);
+
+// Rows of an image are often so short that a call would cost more than the copy. This takes at
+// least `Bytes`, and its last move overlaps the one before it.
+template <int Bytes>
+[[gnu::always_inline]] inline void copy_by(void* target, const void* source, int64_t bytes) {
+  const auto move = [&](int64_t at) {
+    std::memcpy(static_cast<char*>(target) + at, static_cast<const char*>(source) + at, Bytes);
+  };
+  for (int64_t at = 0; at < bytes - Bytes; at += Bytes) move(at);
+  move(bytes - Bytes);
+}
 
 // Copies without looking at the values.
 void move_elements(void* target, int64_t target_stride, const void* source, int64_t source_stride,

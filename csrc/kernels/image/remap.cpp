@@ -46,7 +46,6 @@ void remap_row(void* target, int64_t target_stride, const void* source, int64_t 
   const Item* const from = static_cast<const Item*>(source);
   const auto move = [&](std::span<const int64_t> some) __attribute__((always_inline)) {
     if (channels == 1) {
-#pragma GCC unroll 4
       for (const int64_t column : some) {
         *to = from[column * source_stride];
         to += target_stride;
@@ -60,7 +59,9 @@ void remap_row(void* target, int64_t target_stride, const void* source, int64_t 
   };
   move(columns.first(run.begin));
   if (run.size() == 0) return;
-  move_bytes(to, from + columns[run.begin] * channels, run.size() * channels * sizeof(Item));
+  const Item* const middle = from + columns[run.begin] * channels;
+  const int64_t bytes = run.size() * channels * sizeof(Item);
+  bytes >= 32 && bytes <= 512 ? copy_by<32>(to, middle, bytes) : move_bytes(to, middle, bytes);
   to += run.size() * channels;
   move(columns.subspan(run.end));
 }

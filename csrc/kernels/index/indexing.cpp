@@ -115,6 +115,10 @@ void run(const Scatter& args, Operands operands) {
       if (table.dtype != kDType<T> || dense.dtype != kDType<T>) {
         return combine_widened<T>(rows, share, table, dense, args.combine);
       }
+      if (args.combine == Combine::Add && rows.picks_from_lines()) {
+        return rows.for_each_pick(share, [to = table.data<T>(), from = dense.data<T>()](
+                                             int64_t i, int64_t j) { to[i] += from[j]; });
+      }
       const auto combine = combiner<T>(args.combine, table.dtype);
       rows.for_each_batch(
           share, [&](const RowBatch& batch) { combine(table.data<T>(), dense.data<T>(), batch); });

@@ -191,20 +191,29 @@ void Rows::add_index(int which, int64_t first, int64_t count, int64_t* in_table)
       stride == 1 ? add_scaled(std::integral_constant<int64_t, 1>()) : add_scaled(stride);
   if (faults >= 0) return;
   const auto is_bad = [&](int64_t index) { return index < -wrap || index >= size; };
-  throw std::out_of_range(
-      "index " + std::to_string(*std::find_if(values, values + count - 1, is_bad)) +
-      " is out of bounds for dimension " + std::to_string(rules_.first_dim + which) +
-      " with size " + std::to_string(size));
+  refuse(which, *std::find_if(values, values + count - 1, is_bad));
+}
+
+void Rows::refuse(int which, int64_t index) const {
+  throw std::out_of_range("index " + std::to_string(index) + " is out of bounds for dimension " +
+                          std::to_string(rules_.first_dim + which) + " with size " +
+                          std::to_string(table_.size(which)));
 }
 
 void Rows::move() const {
   const bool to_table = direction_ == Direction::ToTable;
   const Operand &target = to_table ? table_ : dense_, &source = to_table ? dense_ : table_;
   parallel_for_each(shares(), [&](int64_t share) {
-    for_each_batch(share, [&](const RowBatch& batch) {
-      dispatch_size(target.item_size, [&]<class Item> {
-        move_batch(target.data<Item>(), source.data<const Item>(), batch);
-      });
+    dispatch_size(target.item_size, [&]<class Item> {
+      Item* const to = target.data<Item>();
+      const Item* const from = source.data<const Item>();
+      if (!picks_from_lines()) {
+        for_each_batch(share, [&](const RowBatch& batch) { move_batch(to, from, batch); });
+      } else if (to_table) {
+        for_each_pick(share, [=](int64_t table, int64_t dense) { to[table] = from[dense]; });
+      } else {
+        for_each_pick(share, [=](int64_t table, int64_t dense) { to[dense] = from[table]; });
+      }
     });
   });
 }

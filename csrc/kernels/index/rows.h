@@ -39,6 +39,16 @@ class Rows {
     }
   }
 
+  // Whether each element has one index of its own, which picks from a line of the table that many
+  // neighbours share. Listing their offsets would then take longer than moving them.
+  bool picks_from_lines() const {
+    return length_ == 1 && indices_.size() == 1 && table_rows_.row_stride() == 0 &&
+           std::min(table_rows_.row_length(), dense_rows_.row_length()) >= 16;
+  }
+  // Then this calls `body(offset in the table, offset in the dense operand)` on a share, in order.
+  template <class Body>
+  void for_each_pick(int64_t index, Body body) const;
+
   // Copies every source row to its target.
   void move() const;
 
@@ -52,6 +62,7 @@ class Rows {
   Share share_at(int64_t index) const;
   RowBatch locate(const Share& share, int64_t first, int64_t* in_table, int64_t* in_dense) const;
   void add_index(int which, int64_t first, int64_t count, int64_t* in_table) const;
+  [[noreturn]] void refuse(int which, int64_t index) const;
 
   const Direction direction_;
   const Operand &table_, &dense_;
@@ -62,5 +73,30 @@ class Rows {
   std::vector<Flat> indices_;
   int64_t chunk_rows_, chunks_, pieces_, owners_;
 };
+
+template <class Body>
+void Rows::for_each_pick(int64_t index, Body body) const {
+  const Share share = share_at(index);
+  const int64_t size = table_.size(0), stride = table_.stride(0), step = dense_rows_.row_stride();
+  Tile<int64_t> tile;
+  for (int64_t first = share.begin, count; first < share.end; first += count) {
+    const auto rest_of_row = [&](const Flat& it) {
+      return it.row_length() - first % it.row_length();
+    };
+    count =
+        std::min({kTile, share.end - first, rest_of_row(table_rows_), rest_of_row(dense_rows_)});
+    const int64_t* const values = indices_[0].read(first, count, tile.data());
+    const int64_t line = table_rows_.offset(first);
+    int64_t in_dense = dense_rows_.offset(first);
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; ++i, in_dense += step) {
+      int64_t picked = values[i];
+      if (uint64_t(picked) >= uint64_t(size)) [[unlikely]] {
+        if (!rules_.wraps || uint64_t(picked += size) >= uint64_t(size)) refuse(0, values[i]);
+      }
+      body(line + picked * stride, in_dense);
+    }
+  }
+}
 
 }  // namespace mapdev::kernels

@@ -3,7 +3,7 @@
 #include "kernels/engine/scratch.h"
 #include "kernels/engine/tile.h"
 #include "kernels/engine/vec.h"
-#include "kernels/matmul/multiply.h"
+#include "kernels/matmul/plan.h"
 
 namespace mapdev::kernels {
 namespace {

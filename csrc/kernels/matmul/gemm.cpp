@@ -14,8 +14,24 @@ void run(const Gemm& args, Operands operands) {
               .c = Matrix::of(out, {i}),
               .alpha = args.alpha,
               .addend = addend ? Matrix::of(addend, {i}).expanded(m, n) : Matrix(),
-              .beta = args.beta});
+              .beta = args.beta,
+              .may_keep_b = out.ndim == 2});
   });
+}
+
+void run(const FusedGemm& args, Operands operands) {
+  const Matrix out = Matrix::of(operands[0]);
+  const auto broadcast = [&](const Operand& operand) {
+    return operand ? Matrix::of(operand).expanded(out.rows, out.columns) : Matrix();
+  };
+  const Epilogue epilogue{out, broadcast(operands[6]), broadcast(operands[4]),
+                          broadcast(operands[5]), args.activation};
+  multiply({.a = Matrix::of(operands[1]),
+            .b = Matrix::of(operands[2]),
+            .c = out,
+            .addend = broadcast(operands[3]),
+            .epilogue = {&epilogue},
+            .may_keep_b = true});
 }
 
 void run(const GroupedGemm&, Operands operands) {

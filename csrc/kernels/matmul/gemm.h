@@ -12,6 +12,15 @@ struct Gemm {
   Scalar alpha = Scalar::of(1), beta;
 };
 
+enum class Activation : uint8_t { None, Relu, Gelu, GeluTanh, Silu };
+
+// out = activation((a @ b + bias) * scale + shift + residual), for a compiled graph. `out` is a
+// dense matrix of float or a half type. The scale and the shift have an element for each column.
+// Operands: out, a, b, bias, scale, shift, residual. The last four may be absent.
+struct FusedGemm {
+  Activation activation;
+};
+
 // A product for each group, such as each expert of a mixture. An operand with three dimensions has
 // a matrix for each group. One with two is cut into pieces: `a` by rows, `b` by columns or, if both
 // have two, along the dimension that is summed.

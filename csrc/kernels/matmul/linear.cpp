@@ -1,9 +1,9 @@
 // A linear layer on a small batch, as in decoding. The weights are read once, where they lie, and
 // narrow ones are widened in registers, so that the time is that of fetching them.
 //
-// A register of narrow weights is taken as 32-bit words, and shifts give one float register for
-// each part of a word. That leaves the weights out of order, so the inputs are put in that order.
-// float16 has an instruction of its own, which keeps the order.
+// A register of bfloat16 weights is taken as 32-bit words, and a shift and a mask give one float
+// register for each half of a word. That leaves the weights out of order, so the inputs are put in
+// that order. The other narrow types have instructions of their own, which keep the order.
 #include <array>
 
 #include "kernels/engine/parallel.h"
@@ -22,24 +22,16 @@ constexpr int kMostRows = 4;
 template <class Weight>
 constexpr int kParts = sizeof(int32_t) / sizeof(Weight);
 
-// At most `bytes` of weights, then zeros.
-[[gnu::always_inline]] inline Words load_words(const std::byte* weights, size_t bytes) {
-  if (bytes == sizeof(Words)) return Words::load(reinterpret_cast<const int32_t*>(weights));
-  int32_t words[Words::kLanes] = {};
-  std::memcpy(words, weights, bytes);
-  return Words::load(words);
-}
-
+// One of the float registers that a register of weights becomes.
 template <class Weight>
-V widen(const Words& words, int part) {
-  if constexpr (std::same_as<Weight, Half>) {
-    return load_widened(reinterpret_cast<const Half*>(&words) + part * V::kLanes);
-  } else if constexpr (std::same_as<Weight, int8_t>) {
-    return __builtin_convertvector((words << (24 - 8 * part) >> 24).native, V::Native);
+V widen(const Weight* weights, int part) {
+  if constexpr (std::same_as<Weight, int8_t>) {
+    return __builtin_convertvector(isa::load_signed_bytes(weights + part * V::kLanes), V::Native);
   } else if constexpr (std::same_as<Weight, BFloat16>) {
+    const Words words = Words::load(reinterpret_cast<const int32_t*>(weights));
     return std::bit_cast<V>(part == 0 ? words << 16 : words & ~0xFFFF);
   } else {
-    return std::bit_cast<V>(words);
+    return load_widened(weights + part * V::kLanes);
   }
 }
 
@@ -51,7 +43,7 @@ void arrange_inputs(const Matrix& a, int64_t length, float* arranged) {
   for (int64_t i = 0; i < a.rows; ++i) {
     std::fill(arranged + i * length + a.columns, arranged + (i + 1) * length, 0);
   }
-  if (std::same_as<Weight, float> || std::same_as<Weight, Half>) return;
+  if (!std::same_as<Weight, BFloat16>) return;
   for (float* span = arranged; span < arranged + a.rows * length; span += kSpan) {
     float plain[kSpan];
     std::copy_n(span, kSpan, plain);
@@ -65,33 +57,42 @@ void sum_band(const float* a, int64_t a_stride, const Matrix& b, float* sums) {
   constexpr int kLines = Rows <= 2 || isa::kRegisters == 32 ? 4 : 2,
                 kSpan = kParts<Weight> * V::kLanes;
   const int64_t depth = b.rows;
+  // The processor's prefetcher follows several long lines, but not short ones. For those, `ahead`
+  // walks through later lines.
+  const int64_t line_bytes = depth * sizeof(Weight), step = line_bytes <= 8192 ? 64 : 0;
+  const int64_t lines_ahead = round_up(ceil_div(4096, line_bytes), kLines);
   for (int64_t j = 0; j < b.columns; j += kLines) {
-    const std::byte* lines[kLines];
+    const Weight* lines[kLines];
     for (int line = 0; line < kLines; ++line)
-      lines[line] = b.at(0, std::min(j + line, b.columns - 1));
+      lines[line] = reinterpret_cast<const Weight*>(b.at(0, std::min(j + line, b.columns - 1)));
     V dots[Rows][kLines] = {};
-    const auto add_span = [&](int64_t k, auto count) __attribute__((always_inline)) {
-      Words words[kLines];
+    // `weights(line)` is a register's worth.
+    const auto add_span = [&](int64_t k, auto weights) __attribute__((always_inline)) {
+#pragma GCC unroll 16
+      for (int n = 0; n < kParts<Weight> * kLines; ++n) {
+        const int part = n / kLines, line = n % kLines;
+        const V wide = widen(weights(line), part);
 #pragma GCC unroll 4
-      for (int line = 0; line < kLines; ++line) {
-        words[line] = load_words(lines[line] + k * sizeof(Weight), count * sizeof(Weight));
-      }
-#pragma GCC unroll 4
-      for (int part = 0; part < kParts<Weight>; ++part) {
-#pragma GCC unroll 4
-        for (int line = 0; line < kLines; ++line) {
-          const V weights = widen<Weight>(words[line], part);
-#pragma GCC unroll 4
-          for (int i = 0; i < Rows; ++i) {
-            dots[i][line] =
-                fma(V::load(a + i * a_stride + k + part * V::kLanes), weights, dots[i][line]);
-          }
+        for (int i = 0; i < Rows; ++i) {
+          dots[i][line] =
+              fma(V::load(a + i * a_stride + k + part * V::kLanes), wide, dots[i][line]);
         }
       }
     };
+    const auto* ahead =
+        reinterpret_cast<const std::byte*>(lines[0] + lines_ahead * b.column_stride);
     int64_t k = 0;
-    for (; k + kSpan <= depth; k += kSpan) add_span(k, std::integral_constant<int, kSpan>());
-    if (k < depth) add_span(k, depth - k);
+    for (; k + kSpan <= depth; k += kSpan) {
+#pragma GCC unroll 4
+      for (size_t i = 0; i < kLines * sizeof(V); i += 64, ahead += step) __builtin_prefetch(ahead);
+      add_span(k, [&](int line) { return lines[line] + k; });
+    }
+    if (k < depth) {
+      Weight tails[kLines][kSpan] = {};
+      for (int line = 0; line < kLines; ++line)
+        std::copy(lines[line] + k, lines[line] + depth, tails[line]);
+      add_span(k, [&](int line) { return tails[line]; });
+    }
 #pragma GCC unroll 16
     for (int n = 0; n < Rows * kLines; ++n) {
       const int i = n / kLines, line = n % kLines;
@@ -125,20 +126,9 @@ void stream(const Product& product) {
 
 }  // namespace
 
-bool try_multiply_linear(const Product& product) {
-  const Matrix &b = product.b, &c = product.c;
-  // Short sums spend their time adding up lanes, and very long ones need summing in parts.
-  const bool suits = compute_type(c.dtype) == DType::Float && b.row_stride == 1 &&
-                     c.rows <= (b.dtype == DType::Int8 ? 16 : 10) && c.columns >= 16 &&
-                     b.rows >= 256 && b.rows <= 32768;
-  if (!suits) return false;
-  switch (b.dtype) {
-    case DType::Int8: stream<int8_t>(product); return true;
-    case DType::BFloat16: stream<BFloat16>(product); return true;
-    case DType::Half: stream<Half>(product); return true;
-    case DType::Float: stream<float>(product); return true;
-    default: return false;
-  }
+void multiply_linear(const Product& product) {
+  if (product.b.dtype == DType::Int8) return stream<int8_t>(product);
+  try_dispatch_widened<float>(product.b.dtype, [&]<class Weight> { stream<Weight>(product); });
 }
 
 }  // namespace mapdev::kernels

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "abi/launch.h"
+#include "kernels/engine/packed_copy.h"
 #include "kernels/engine/types.h"
 
 namespace mapdev::kernels {
@@ -44,6 +45,14 @@ struct Matrix {
     if (rows != height) result.row_stride = 0;
     if (columns != width) result.column_stride = 0;
     return result;
+  }
+
+  // Names a copy of `size` bytes. `detail` is all else that its arrangement depends on.
+  Packing packing(Arrangement arrangement, int64_t detail, size_t size) const {
+    return {bytes,
+            at(rows - 1, columns - 1) + item_size,
+            {arrangement, detail, int64_t(dtype), rows, columns, row_stride, column_stride, conj},
+            size};
   }
 
   // The elements themselves if each row is a contiguous run of T, and otherwise null.

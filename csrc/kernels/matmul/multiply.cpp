@@ -1,24 +1,9 @@
 #include "kernels/matmul/multiply.h"
 
 #include "kernels/engine/scratch.h"
-#include "kernels/matmul/microkernel.h"
+#include "kernels/matmul/plan.h"
 
 namespace mapdev::kernels {
-namespace {
-
-// A linear layer on a modest batch would spend much of its time on transposing the weights. In the
-// transposed product they are read where they lie, and only the batch and the result are turned.
-template <class T>
-bool is_better_transposed(const Product& product) {
-  // Transposing an element from memory takes about as long as using it in this many rows.
-  constexpr int64_t kTranspositionCost = 10;
-  const int64_t m = product.c.rows, n = product.c.columns, k = product.a.columns;
-  if (product.b.row_stride != 1 || product.b.column_stride == 1) return false;
-  const int64_t idle_rows = round_up(m, kPadding<T>) - m;
-  return idle_rows * k * n + kTranspositionCost * m * (n + 4 * k) < kTranspositionCost * k * n;
-}
-
-}  // namespace
 
 template <class T>
 void store_sums(const Product& product, T* sums, int64_t pitch) {
@@ -33,32 +18,31 @@ void store_sums(const Product& product, T* sums, int64_t pitch) {
     for (int64_t j = 0; j < c.columns; ++j) row[j] += beta * added[j];
   }
   c.store(sums, pitch);
+  product.epilogue.apply(c.rows, c.columns);
 }
 
 #define INSTANTIATE(T) template void store_sums(const Product&, T*, int64_t);
 MAPDEV_FOR_EACH_COMPUTE_TYPE(INSTANTIATE)
 
 void multiply(Product product) {
-  auto& [a, b, c, alpha, addend, beta] = product;
-  if (c.rows == 0 || c.columns == 0) return;
+  if (product.c.rows == 0 || product.c.columns == 0) return;
   // As in BLAS, a zero factor means that its matrices are not read, NaN or not.
-  if (alpha.is_zero()) a.columns = b.rows = 0;
-  if (beta.is_zero()) addend.bytes = nullptr;
+  if (product.alpha.is_zero()) product.a.columns = product.b.rows = 0;
+  if (product.beta.is_zero()) product.addend.bytes = nullptr;
+  if (is_better_turned(product)) product = product.transposed();
 
-  // All methods want the rows of c long and contiguous, and c' = b' @ a' may offer that.
-  const bool is_thin = std::min(c.rows, c.columns) <= kFewRows;
-  if (is_thin ? c.columns < c.rows : c.row_stride < c.column_stride) product = product.transposed();
-  if (try_multiply_linear(product) || try_multiply_streamed(product)) return;
-  const bool is_plain = alpha.integer == 1 && !addend.bytes;
-  if (!is_thin && is_plain && compute_type(c.dtype) == DType::Int32 && a.item_size == 1 &&
-      b.item_size == 1) {
-    return multiply_bytes(product);
-  }
-  dispatch_all(c.dtype, [&]<class T> {
-    if ((c.columns > kFewRows || a.columns <= 16) && try_multiply_small<T>(product)) return;
-    if (c.columns <= kFewRows) return multiply_dots<T>(product);
-    if (is_thin) return multiply_few_rows<T>(product);
-    multiply_packed<T>(is_better_transposed<T>(product) ? product.transposed() : product);
+  const Method method = choose_method(product);
+  dispatch_all(product.c.dtype, [&]<class T> {
+    switch (method) {
+      case Method::Linear: return multiply_linear(product);
+      case Method::Streamed: return multiply_streamed(product);
+      case Method::Bytes: return multiply_bytes(product);
+      case Method::Small: return multiply_small<T>(product);
+      case Method::Dots: return multiply_dots<T>(product);
+      case Method::FewRows: return multiply_few_rows<T>(product);
+      case Method::Pieces: return multiply_in_pieces<T>(product);
+      case Method::Packed: return multiply_packed<T>(product);
+    }
   });
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/engine/parallel.h"
-#include "kernels/matmul/matrix.h"
+#include "kernels/matmul/epilogue.h"
 
 namespace mapdev::kernels {
 
@@ -18,6 +18,8 @@ struct Product {
   Scalar alpha = Scalar::of(1);
   Matrix addend = {};  // None if it has no bytes. It may be `c` itself, or have strides of 0.
   Scalar beta = Scalar::of(1);
+  EpilogueView epilogue = {};
+  bool may_keep_b = false;  // Whether b is all of an operand, which later launches may read again.
 
   // The product that gives one block of c.
   Product block(int64_t top, int64_t left, int64_t height, int64_t width) const {
@@ -26,11 +28,13 @@ struct Product {
             c.block(top, left, height, width),
             alpha,
             addend.bytes ? addend.block(top, left, height, width) : addend,
-            beta};
+            beta,
+            epilogue.from(top, left)};
   }
   // c' = b' @ a'.
   Product transposed() const {
-    return {b.transposed(), a.transposed(), c.transposed(), alpha, addend.transposed(), beta};
+    return {b.transposed(),      a.transposed(), c.transposed(),       alpha,
+            addend.transposed(), beta,           epilogue.transposed()};
   }
   // The product that sums only some terms of each element.
   Product terms(int64_t first, int64_t count) const {
@@ -52,25 +56,20 @@ void for_each_product(int64_t tasks, int64_t multiply_adds, Body body) {
   for_each_task(tasks, multiply_adds / kMultiplyAddsPerOperation, body);
 }
 
-// The methods behind multiply(), each in a file of its own.
+// The methods behind multiply(), each in a file of its own. plan.h chooses among them.
 template <class T>
 void multiply_packed(const Product& product);
-// Does nothing and returns false, unless the matrices fit in the L1 cache.
 template <class T>
-bool try_multiply_small(const Product& product);
-inline constexpr int kFewRows = 4;
+void multiply_in_pieces(const Product& product);
+template <class T>
+void multiply_small(const Product& product);
 template <class T>
 void multiply_few_rows(const Product& product);
-// For few columns too.
 template <class T>
 void multiply_dots(const Product& product);
-// For 8-bit integers, with no alpha and no addend.
 void multiply_bytes(const Product& product);
-// Does nothing and returns false, unless the product is shaped like a linear layer on a small
-// batch.
-bool try_multiply_linear(const Product& product);
-// The same for weights that are stored the other way round.
-bool try_multiply_streamed(const Product& product);
+void multiply_linear(const Product& product);
+void multiply_streamed(const Product& product);
 
 // Finishes a product whose a @ b is in `sums`, in rows that are `pitch` apart. It overwrites them.
 template <class T>

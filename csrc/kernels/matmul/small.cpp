@@ -1,15 +1,15 @@
 // Products that fit in the L1 cache, as those of a batch often do. Packing and planning would take
 // longer than their arithmetic, so each matrix is used where it lies if it can be.
 #include "kernels/matmul/microkernel.h"
-#include "kernels/matmul/multiply.h"
 #include "kernels/matmul/pairs.h"
+#include "kernels/matmul/plan.h"
 
 namespace mapdev::kernels {
 namespace {
 
 // The elements that each matrix may have.
 template <class T>
-constexpr int64_t kRoom = 16 * 1024 / sizeof(T);
+constexpr int64_t kRoom = kSmallBytes / sizeof(T);
 
 // Matrix::load takes longer to choose its loop than a tiny matrix takes to convert.
 template <class T>
@@ -58,14 +58,10 @@ void provide_pairs(const Matrix& a, const Matrix& b, float* a_copy, float* b_cop
 }  // namespace
 
 template <class T>
-bool try_multiply_small(const Product& product) {
-  const auto& [a, b, c, alpha, addend, beta] = product;
+void multiply_small(const Product& product) {
+  const auto& [a, b, c, alpha, addend, beta, epilogue, may_keep_b] = product;
   const int64_t m = c.rows, n = c.columns, k = a.columns, pitch = round_up(n, Vec<T>::kLanes);
   const bool is_paired = can_multiply_in_pairs(product);
-  // Matrices that need a cast are in the cache twice.
-  const int64_t largest = c.dtype == kDType<T> || is_paired ? kRoom<T> : kRoom<T> / 2;
-  if (std::max({m * k, k * pitch, m * pitch}) > largest || k > 512) return false;
-
   alignas(64) std::byte memory[3][kRoom<T> * sizeof(T)];
   const auto buffer = [&](int index) { return reinterpret_cast<T*>(memory[index]); };
   DirectProduct<T> direct{.rows = m,
@@ -97,10 +93,10 @@ bool try_multiply_small(const Product& product) {
   }
   multiply_direct(direct);
   if (direct.c == buffer(2) && !direct.narrow_c) c.store(direct.c, n);
-  return true;
+  epilogue.apply(m, n);
 }
 
-#define INSTANTIATE(T) template bool try_multiply_small<T>(const Product&);
+#define INSTANTIATE(T) template void multiply_small<T>(const Product&);
 MAPDEV_FOR_EACH_COMPUTE_TYPE(INSTANTIATE)
 
 }  // namespace mapdev::kernels

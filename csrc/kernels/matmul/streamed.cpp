@@ -10,7 +10,7 @@
 namespace mapdev::kernels {
 namespace {
 
-constexpr int64_t kMostRows = 40, kWidestStrip = 1024;
+constexpr int64_t kWidestStrip = 1024;
 // Rows of b that are read side by side. The prefetchers lose track of many more.
 constexpr int64_t kDepth = 32;
 // How far along those rows we prefetch.
@@ -114,22 +114,13 @@ void stream(const Product& product) {
 
 }  // namespace
 
-bool try_multiply_streamed(const Product& product) {
-  const Matrix &b = product.b, &c = product.c;
-  // The sums cost a pass of their own, which a narrow or shallow product would feel. A very deep
-  // one needs summing in larger parts.
-  const bool suits = b.column_stride == 1 && c.rows > kFewRows && c.rows <= kMostRows &&
-                     c.columns >= std::max<int64_t>(128, 24 * c.rows) && b.rows >= 128 &&
-                     b.rows <= 32768;
-  if (!suits) return false;
+void multiply_streamed(const Product& product) {
 #ifdef MAPDEV_PAIR_INSTRUCTION
-  if (can_multiply_in_pairs(product)) return stream<float, BFloat16, true>(product), true;
+  if (can_multiply_in_pairs(product)) return stream<float, BFloat16, true>(product);
 #endif
-  const auto attempt = [&]<class T>() {
-    return compute_type(c.dtype) == kDType<T> &&
-           try_dispatch_widened<T>(b.dtype, [&]<class Stored> { stream<T, Stored>(product); });
-  };
-  return attempt.operator()<float>() || attempt.operator()<double>();
+  if (product.b.dtype == DType::Double) return stream<double, double>(product);
+  try_dispatch_widened<float>(product.b.dtype,
+                              [&]<class Stored> { stream<float, Stored>(product); });
 }
 
 }  // namespace mapdev::kernels

@@ -36,11 +36,4 @@ struct BlockwiseStep {
   bool only_measures = false;
 };
 
-// out = a @ weight', for a weight of 4-bit integers in CUDA's tiles. A code q stands for
-// (q - 8) * scale + zero, rounded to bfloat16.
-// Operands: out, a, the dense tiles, and dense [depth / group, columns, 2] of scales and zeros.
-struct Int4Product {
-  int64_t group;
-};
-
 }  // namespace mapdev::kernels

@@ -3,10 +3,15 @@
 // one use the same three, and only swap the first two.
 #include "ops/conv/convolution.h"
 
+#include <ATen/ops/col2im.h>
+#include <torch/library.h>
+
 #include <numeric>
 
 #include "kernels/conv/convolution.h"
 #include "ops/image/images.h"
+#include "ops/matmul/epilogue.h"
+#include "ops/support/wrapper.h"
 
 namespace mapdev::ops {
 namespace {
@@ -126,8 +131,45 @@ void split_along(int64_t dim, const Phase& whole, std::vector<Phase>& phases) {
   }
 }
 
+// Into a picture's few channels, gathering patches would take longer than their products. So this
+// works out what each pixel gives to each tap, and adds those up where they land.
+bool try_spreading(const Plan& plan, const Tensor& out, const Tensor& image, const Tensor& weight) {
+  const int64_t terms = weight.numel() / weight.size(0);
+  if (out.dim() != 4 || plan.groups > 1 || plan.args.channels_last || out.dtype() != at::kFloat ||
+      out.size(1) > 4 || terms == out.size(1) || terms > 3 * image.size(1) || image.numel() == 0) {
+    return false;
+  }
+  const auto& [deep, down, across] = plan.args.window;
+  // With output padding, the result may have room for another window.
+  const auto spans = [&](const Slide& slide, int dim) {
+    return (out.size(dim) + 2 * slide.padding - slide.dilation * (slide.taps - 1) - 1) /
+                   slide.stride +
+               1 ==
+           image.size(dim);
+  };
+  if (!spans(down, 2) || !spans(across, 3)) return false;
+  // A few images at a time, so that their columns stay in the cache.
+  const int64_t pixels = image.size(2) * image.size(3);
+  const int64_t together = std::max<int64_t>((1 << 18) / (terms * pixels), 1);
+  const Tensor filters = weight.flatten(1).t();
+  for (int64_t first = 0; first < image.size(0); first += together) {
+    const Tensor some = image.slice(0, first, first + together).flatten(2);
+    const Tensor columns = allocate({some.size(0), terms, pixels}, at::kFloat);
+    launch(kernels::Gemm{}, {writes(columns), reads(filters), reads(some), Operand()});
+    Tensor results = out.slice(0, first, first + together);
+    at::col2im_out(results, columns, out.sizes().slice(2), {down.taps, across.taps},
+                   {down.dilation, across.dilation}, {down.padding, across.padding},
+                   {down.stride, across.stride});
+  }
+  return true;
+}
+
 void convolve_transposed(const Plan& plan, const Tensor& out, const Tensor& image,
                          const Tensor& weight, const Tensor& bias) {
+  if (try_spreading(plan, out, image, weight)) {
+    if (bias.defined()) out.movedim(1, -1).add_(bias);
+    return;
+  }
   // Writing every other pixel of many planes is slow enough to pay for a change of layout.
   const auto is_strided = [](const Slide& slide) { return slide.stride > 1; };
   if (plan.is_depthwise && out.stride(1) > 1 && std::ranges::any_of(plan.args.window, is_strided)) {
@@ -159,6 +201,35 @@ Tensor weight_gradient(const Plan& plan, const Tensor& weight, const Tensor& out
   plan.is_depthwise ? launch(kernels::DepthwiseFilterGradient{plan.args}, operands)
                     : launch(kernels::FilterGradient{plan.args}, operands);
   return gradient;
+}
+
+// A convolution with what follows it, for mapdevice/compiler/inductor/_epilogues.py. The result is
+// channels-last. The weight stays as it is, so that its packed copy can be kept.
+Tensor fused_conv2d(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias,
+                    IntArrayRef stride, IntArrayRef padding, IntArrayRef dilation, int64_t groups,
+                    const std::optional<Tensor>& scale, const std::optional<Tensor>& shift,
+                    const std::optional<Tensor>& residual, std::string_view activation) {
+  constexpr auto kFormat = at::MemoryFormat::ChannelsLast;
+  const runtime::OpScope scope("mapdev::fused_conv2d", device_among(input));
+  Plan plan = make_plan(input, weight, stride, padding, dilation, false, {}, groups);
+  plan.args.channels_last = weight.is_contiguous(kFormat);
+  if (bias) check_operand("bias", *bias, plan.output_sizes[1], input.scalar_type());
+  const Tensor out = allocate(plan.output_sizes, input.scalar_type(), kFormat);
+  const kernels::FusedConvolution args{
+      plan.args, EpilogueArgs{scale, shift, residual, activation}.check(out), plan.is_depthwise};
+  if (out.numel() == 0) return out;
+  launch(args, {writes(out), reads(input.contiguous(kFormat)), reads(as_filters(plan, weight)),
+                reads(bias), reads(scale), reads(shift),
+                reads(residual ? residual->contiguous(kFormat) : Tensor())});
+  return out;
+}
+
+TORCH_LIBRARY_FRAGMENT(mapdev, m) {
+  m.def(
+      "fused_conv2d(Tensor input, Tensor weight, Tensor? bias, int[] stride, int[] padding, int[] "
+      "dilation, int groups, Tensor? scale, Tensor? shift, Tensor? residual, str activation) -> "
+      "Tensor",
+      torch::dispatch(c10::DispatchKey::PrivateUse1, &fused_conv2d), {at::Tag::flexible_layout});
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include <torch/library.h>
 
+#include "kernels/quantized/nibbles.h"
 #include "ops/support/wrapper.h"
 
 namespace mapdev::ops {
@@ -49,6 +50,29 @@ void dequantize_blocks(const Tensor& all_codes, const Tensor& all_scales, const 
   if (numbers.numel() == 0) return;
   launch(kernels::DequantizeBlocks{block},
          {writes(numbers), reads(codes), reads(scales), gathers(table)});
+}
+
+// input @ weight' + bias, for a weight of 4-bit codes with `columns` rows.
+Tensor multiply_blocks(const Tensor& input, const Tensor& all_codes, const Tensor& all_scales,
+                       const Tensor& table, int64_t block, int64_t columns,
+                       const std::optional<Tensor>& bias) {
+  const runtime::OpScope scope("mapdev::multiply_blocks", device_among(input));
+  check_dtype("multiply_blocks", input.scalar_type(),
+              dtype_set(at::kFloat, at::kHalf, at::kBFloat16));
+  TORCH_CHECK_VALUE(input.dim() == 2 && table.numel() == 16 && block > 0 && block % 32 == 0 &&
+                        input.size(1) > 0 && input.size(1) % block == 0,
+                    "Expected a matrix whose rows are whole blocks of 4-bit codes, each a multiple "
+                    "of 32, but got ",
+                    input.sizes(), " and blocks of ", block);
+  TORCH_CHECK_VALUE(!bias || bias->sizes().equals({columns}), "The bias must have ", columns,
+                    " elements, but has the size ", bias->sizes());
+  const Tensor out = allocate({input.size(0), columns}, input.scalar_type());
+  const auto [codes, scales] =
+      used_parts(columns * input.size(1), block, all_codes, all_scales, table);
+  if (out.numel() == 0) return out;
+  launch(kernels::BlockwiseProduct{block},
+         {writes(out), reads(input), reads(codes), reads(scales), reads(table), reads(bias)});
+  return out;
 }
 
 // `scales` and `tables` are empty for states in float32. If there is a `norm`, it gets the
@@ -109,6 +133,9 @@ TORCH_LIBRARY_FRAGMENT(mapdev, m) {
       "dequantize_blocks(Tensor codes, Tensor scales, Tensor table, int block, Tensor(a!) numbers) "
       "-> ()");
   m.def(
+      "multiply_blocks(Tensor input, Tensor codes, Tensor scales, Tensor table, int block, int "
+      "columns, Tensor? bias) -> Tensor");
+  m.def(
       "blockwise_step(str rule, Tensor(a!) parameter, Tensor gradient, Tensor(b!)[] states, "
       "Tensor(c!)[] scales, Tensor[] tables, Tensor(d!)? norm, float largest_norm, float lr, float "
       "beta1, float beta2, float beta3, float alpha, float eps, float weight_decay, float "
@@ -118,6 +145,7 @@ TORCH_LIBRARY_FRAGMENT(mapdev, m) {
 TORCH_LIBRARY_IMPL(mapdev, PrivateUse1, m) {
   m.impl("quantize_blocks", &quantize_blocks);
   m.impl("dequantize_blocks", &dequantize_blocks);
+  m.impl("multiply_blocks", &multiply_blocks);
   m.impl("blockwise_step", &blockwise_step);
 }
 

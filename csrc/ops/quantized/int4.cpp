@@ -3,7 +3,7 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/constant_pad_nd.h>
 
-#include "kernels/quantized/blocks.h"
+#include "kernels/quantized/nibbles.h"
 #include "ops/support/front_end.h"
 
 namespace mapdev::ops {

@@ -7,8 +7,10 @@ from typing import Any, cast
 import torch
 from torch import fx
 
+import mapdevice_settings as settings
 from mapdevice.compiler._building import backend_id
 from mapdevice.compiler.flex import use_our_kernels
+from mapdevice.compiler.inductor._epilogues import fuse_epilogues
 from mapdevice.compiler.inductor._torch_private import (
     CustomGraphModulePass,
     V,
@@ -33,6 +35,8 @@ _SCATTER = re.compile(r"(_unsafe_)?(index_(put|add|copy|reduce)|scatter(_add|_re
 class GraphPass(CustomGraphModulePass):
     def __call__(self, module: fx.GraphModule) -> None:
         use_our_kernels(module)
+        if _may_fuse():
+            fuse_epilogues(module.graph)
         for node in list(module.graph.nodes):
             if is_aten(node.target):
                 with module.graph.inserting_before(node):
@@ -45,7 +49,12 @@ class GraphPass(CustomGraphModulePass):
 
     def uuid(self) -> str:
         """Inductor adds this to the key of each graph in its cache."""
-        return backend_id()
+        return f"{backend_id()} {_may_fuse()}"
+
+
+def _may_fuse() -> bool:
+    """A card's rules and workspaces belong to PyTorch's own ops, so it must see those."""
+    return settings.read_card() is None
 
 
 def _device_of(value: Any) -> torch.device | None:

@@ -24,6 +24,7 @@ from torch._inductor.runtime.cache_dir_utils import cache_dir, default_cache_dir
 from torch._inductor.scheduler import NopKernelSchedulerNode
 from torch._inductor.utils import IndentedBuffer, get_fused_kernel_name
 from torch._inductor.virtualized import V, ops
+from torch.fx.experimental.symbolic_shapes import statically_known_true as is_known
 
 from mapdevice import _C
 
@@ -48,6 +49,7 @@ __all__ = [
     "get_fused_kernel_name",
     "invalid_vec_isa",
     "ir",
+    "is_known",
     "lowering",
     "ops",
     "register_backend_for_device",

@@ -80,6 +80,13 @@ def _for_speed() -> Iterator[Patch]:
         "Welford's one pass is a chain of dependent instructions, and slower here than two passes.",
         answer(_is_about_ours, True),
     )
+    for product in (torch.ops.aten.mm, torch.ops.aten.bmm):
+        yield Patch(
+            "torch._inductor.decomposition.decompositions",
+            "When it may tune, as torchao asks, a GPU sums a single row's product in a loop.",
+            answer(_is_tuned_for_ours, NotImplemented),
+            key=product.default,
+        )
     masking = "A GPU concatenates by masking every input at every element, which vectorises badly."
     yield Patch(
         "torch._inductor.lowering.pointwise_cat",
@@ -125,6 +132,10 @@ def _is_ours(thing: Any) -> bool:
 
 def _is_about_ours(subject: Any, *args: Any, **kwargs: Any) -> bool:
     return _is_ours(subject)
+
+
+def _is_tuned_for_ours(subject: Any, *args: Any, **kwargs: Any) -> bool:
+    return config.coordinate_descent_tuning and _is_ours(subject)
 
 
 def _is_our_node(node: Any, *args: Any, **kwargs: Any) -> bool:

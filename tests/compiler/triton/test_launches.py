@@ -265,3 +265,15 @@ print(small.tolist())
 def test_a_program_that_turns_outside_backends_off_still_imports_triton():
     code = "import triton; assert 'mapdev' not in triton.backends.backends"
     run_python(code, _MAPDEV_AS_CUDA="1", TRITON_BACKENDS_IN_TREE="1")
+
+
+@triton.jit
+def write_through(address):
+    tl.store(tl.load(address).to(tl.pointer_type(tl.float32)), 5.0)
+
+
+def test_a_packed_weight_follows_a_pointer_that_no_argument_names():
+    x, weight = torch.ones(16, 300, device="mapdev"), torch.ones(200, 300, device="mapdev")
+    assert [(x @ weight.t())[0, 0].item() for _ in range(6)] == [300] * 6
+    write_through[(1,)](torch.tensor([weight.data_ptr()], device="mapdev"))
+    assert (x @ weight.t())[0, 0].item() == 304

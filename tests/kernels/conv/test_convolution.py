@@ -12,7 +12,7 @@ from images import (
     check_strides,
     image,
 )
-from support import COMPLEX, FLOATS, assert_same, check_against_cpu, sample
+from support import COMPLEX, FLOATS, assert_same, check_against_cpu, sample, to_device
 
 # The input's shape, the weight's shape, and the options.
 PLAIN = {
@@ -227,3 +227,24 @@ def test_bad_arguments():
         backward(x, x, weight, [True] * 3)
     with pytest.raises(RuntimeError, match="does not fit an input"):
         torch.ops.aten.convolution_overrideable(x, weight, None, [1], [0], [1], False, [0], 2)
+
+
+@pytest.mark.parametrize(
+    ("stride", "extra", "dilation"), [(1, 0, 1), (2, 1, 1), (1, 1, 2), (3, 0, 2)]
+)
+def test_into_the_few_channels_of_a_picture(stride, extra, dilation):
+    def upsample(x, weight, bias):
+        return F.conv_transpose2d(x, weight, bias, stride, 1, extra, dilation=dilation)
+
+    inputs = sample(5, 32, 60, 70), sample(32, 3, 3, 4) / 20, sample(3)
+    assert_same(upsample(*map(to_device, inputs)), upsample(*inputs), rtol=1e-4, atol=1e-5)
+
+
+def test_autocast_does_not_reach_into_a_backward_pass():
+    def gradient(x, weight):
+        result = F.conv2d(x.requires_grad_(), weight)
+        with torch.autocast("mapdev", torch.bfloat16):
+            return torch.autograd.grad(result.sum(), x)
+
+    inputs = sample(2, 3, 16, 16), sample(32, 3, 3, 3)
+    assert_same(gradient(*map(to_device, inputs)), gradient(*inputs), rtol=1e-4, atol=1e-4)

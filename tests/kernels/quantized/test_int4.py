@@ -25,7 +25,8 @@ def test_the_tiles_are_cudas():
 
 
 @pytest.mark.parametrize(
-    ("rows", "inner", "group"), [(1, 8, 128), (5, 2, 32), (70, 4, 256), (0, 8, 64)]
+    ("rows", "inner", "group"),
+    [(1, 8, 128), (5, 2, 32), (70, 4, 256), (0, 8, 64), (2, 8, 32), (4, 2, 64)],
 )
 def test_the_product(rows, inner, group):
     codes = torch.randint(16, (136, 512), dtype=torch.uint8)
@@ -39,6 +40,46 @@ def test_the_product(rows, inner, group):
         x.to("mapdev"), tiles_of(codes, inner), group, pairs.to("mapdev")
     )
     assert_same(got, (x.double() @ weight.double().T).bfloat16(), rtol=2**-7, atol=1e-3)
+
+
+@pytest.mark.parametrize("rows", [1, 3, 9])
+def test_packed_codes_and_tables_follow_their_sources(rows):
+    x = sample(rows, 1024, dtype=torch.bfloat16).round()
+    x[:, 900:] = 0  # As torchao pads it.
+    codes, pairs = torch.randint(16, (136, 1024)), torch.randint(-2, 3, (32, 136, 2))
+    tiles, ours = tiles_of(codes.byte(), 8), pairs.bfloat16().to("mapdev")
+    for change in (lambda: ours.copy_(pairs.neg_()), lambda: (tiles.zero_(), codes.zero_()), int):
+        scales, zeros = pairs.permute(2, 1, 0).repeat_interleave(32, 2)
+        expected = (x.double() @ ((codes - 8) * scales + zeros).double().T).bfloat16()
+        for _ in range(6):
+            got = torch._weight_int4pack_mm(x.to("mapdev"), tiles, 32, ours)
+            assert_same(got, expected, rtol=0, atol=0)
+        change()
+
+
+def test_a_weight_that_is_not_a_number_shows_through_an_input_of_zero():
+    x, pairs = torch.zeros(1, 1024), torch.ones(32, 136, 2)
+    pairs[-1, 5, 0] = torch.nan
+    x, pairs = x.to("mapdev", torch.bfloat16), pairs.to("mapdev", torch.bfloat16)
+    tiles = tiles_of(torch.zeros(136, 1024, dtype=torch.uint8), 8)
+    for _ in range(6):
+        assert torch._weight_int4pack_mm(x, tiles, 32, pairs).cpu().isnan().nonzero().tolist() == [
+            [0, 5]
+        ]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16], ids=str)
+@pytest.mark.parametrize(("rows", "depth", "block"), [(1, 2240, 64), (4, 96, 32), (11, 512, 256)])
+def test_codes_with_a_table(rows, depth, block, dtype):
+    """bitsandbytes' format, whose weights are rounded to the input's dtype."""
+    codes, table = torch.randint(256, (67 * depth // 2,)), sample(16)
+    scales, bias = sample(67 * depth // block, seed=1), sample(67, dtype=dtype)
+    x, values = sample(rows, depth, dtype=dtype), table[torch.stack([codes // 16, codes % 16], 1)]
+    weight = (values.view(-1, block) * scales[:, None]).to(dtype).view(67, depth)
+    there = [it.to("mapdev") for it in (x, codes.byte(), scales, table)]
+    got = torch.ops.mapdev.multiply_blocks(*there, block, 67, bias.to("mapdev"))
+    expected = (x.double() @ weight.double().T + bias).to(dtype)
+    assert_same(got, expected, rtol=torch.finfo(dtype).eps, atol=1e-4)
 
 
 def test_sizes_that_do_not_fit_are_refused():
