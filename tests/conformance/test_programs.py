@@ -100,3 +100,18 @@ def test_compare_stops_at_the_first_difference_and_saves_it(command, tmp_path, o
 def test_compare_does_not_pass_a_program_that_never_used_the_device(command):
     run = command("compare", "model.py", "cpu")
     assert (run.returncode, "nothing was compared" in run.stderr) == (1, True)
+
+
+def test_needs_leaves_a_capture_alone(command, tmp_path):
+    (tmp_path / "graph.py").write_text(
+        "import torch\n"
+        "x, graph = torch.ones(3, device='mapdev'), torch.mapdev.CUDAGraph()\n"
+        "with torch.mapdev.graph(graph):\n"
+        "    y = x.neg()\n"
+        "graph.replay()\n"
+        "print(y.tolist())\n"
+    )
+    result = command("needs", "graph.py")
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "[-1.0, -1.0, -1.0]" in result.stdout
+    assert "neg" in result.stdout

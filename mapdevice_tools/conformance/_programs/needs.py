@@ -32,6 +32,7 @@ def list_needs(options: argparse.Namespace) -> int:
     if os.getpid() != parent:  # The program has forked, and its child has ended.
         return status
     calls = census.on_device or census.on_cpu
+    census.lacks = dict.fromkeys(calls, "") | census.lacks  # What was only captured has run.
     print(_render(calls, census.lacks, program, bool(census.on_device)))
     if status:
         print(f"The program ended with status {status}, so it may need more.")
@@ -59,7 +60,7 @@ class _Census(TorchDispatchMode):
 
         need = Need(op.name(), _dtype_of(args, kwargs))
         (self.on_device if is_there else self.on_cpu)[need] += 1
-        if need not in self.lacks:
+        if need not in self.lacks and not (is_there and _is_capturing(self._program.device)):
             self.lacks[need] = self._try(op, args, kwargs)
         try:
             return op(*args, **kwargs)
@@ -69,7 +70,7 @@ class _Census(TorchDispatchMode):
             # The program goes on, so that one run finds all that is lacking.
             with suppress(Exception):
                 result = _by_way_of_the_cpu(op, args, kwargs, self._program.device)
-                self.lacks[need] = self.lacks[need] or _raises(error)
+                self.lacks[need] = self.lacks.get(need) or _raises(error)
                 return result
             raise
 
@@ -93,6 +94,13 @@ class _Census(TorchDispatchMode):
             return problem
         parts = "" if missing == [op.name()] else f" for {', '.join(missing)}"
         return f"no kernel{parts}{', and no fallback' * bool(problem)}"
+
+
+def _is_capturing(device: str) -> bool:
+    """A trial waits for the device, which would spoil the program's graph."""
+    with suppress(Exception):
+        return bool(torch.accelerator.current_stream(device).is_capturing())
+    return False
 
 
 def _dtype_of(args: Any, kwargs: Any) -> str:

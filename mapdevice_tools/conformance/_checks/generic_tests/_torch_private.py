@@ -34,7 +34,7 @@ def aim_harness(device_type: str) -> Any:
         is_general = ours != "cpu" and len(wanted - _HOSTS) > 1
         self.device_type = sorted(wanted | {ours} if is_general else wanted)
 
-    host_has_room = harness._has_sufficient_memory
+    host_has_room: Any = harness._has_sufficient_memory
 
     def has_room(device: Any, size: int) -> bool:
         """What a test needs on any accelerator, it needs on this one."""
