@@ -37,7 +37,9 @@ test-compiler: build
 		tests/kernels/detection \
 		tests/disguise/cards/test_inside.py::test_the_rules_and_the_memory_of_an_h100
 
+# A peer that cannot be installed is named in the results, and left out.
 bench: build
+	-$(MAKE) $(VENV)/.requirements-bench
 	$(BIN)/python -m benchmarks --page docs/run/performance.md
 	$(BIN)/python -m benchmarks.figures
 
@@ -45,6 +47,7 @@ bench: build
 pages: build
 	$(BIN)/python -m codegen
 	$(BIN)/python -m manual
+	$(BIN)/python -m book
 	$(BIN)/python -m benchmarks.figures
 
 # From nothing each time, since Sphinx warns only of the pages that it reads again.
@@ -82,7 +85,7 @@ $(VENV)/.torch-$(TORCH): | $(BIN)/pip
 
 # They depend on torch, and would bring another version if ours were not there first.
 $(VENV)/.requirements-dev: $(VENV)/.torch-$(TORCH)
-$(VENV)/.requirements-libraries: $(VENV)/.requirements-dev
+$(VENV)/.requirements-libraries $(VENV)/.requirements-bench: $(VENV)/.requirements-dev
 
 $(VENV)/.requirements-%: requirements-%.txt | $(BIN)/pip
 	$(BIN)/python -m pip install --requirement requirements-$*.txt

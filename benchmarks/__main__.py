@@ -1,6 +1,7 @@
-"""Times mapdev against its peers, and prints the tables of docs/run/performance.md."""
+"""Times mapdev against its peers, and prints the tables of docs/run/benchmarks.md."""
 
 import argparse
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -20,14 +21,16 @@ def _parse_options() -> argparse.Namespace:
     parser.add_argument("text", nargs="?", default="", help=text)
     parser.add_argument("--rounds", type=int, default=9, help="turns for each side (default: 9)")
     parser.add_argument("--vary", type=int, metavar="SEED", help="draw other shapes from this seed")
-    parser.add_argument("--page", type=Path, help="write the tables here, and a chart beside it")
+    parser.add_argument(
+        "--page", type=Path, help="write the summary here, and the tables and a chart beside it"
+    )
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
     if not (_chosen(options) or options.text in "resources:"):
         parser.error(f"no row's name contains {options.text!r}. The suites are {keys}.")
-    if options.page and (missing := page.missing_marks(options.page)):
-        parser.error(f"{options.page} needs the lines {', and '.join(missing)}")
+    if options.page and not page.has_marks(options.page, "summary"):
+        parser.error(f"{options.page} needs the lines <!-- summary --> and <!-- end of summary -->")
     return options
 
 
@@ -48,6 +51,11 @@ def _measure(
 ) -> Iterator[str]:
     """Yields the lines of the tables as they are measured, and adds their rows to `results`."""
     for suite, indices in _chosen(options).items():
+        for side in suite.peers:
+            if side.missing:
+                yield f"\n{side.name} is left out, for want of {', '.join(side.missing)}."
+        if not (suite := suite.with_installed_peers()).peers:
+            continue
         yield f"\n{tables.suite_header(suite)}"
         for row in run_suite(suite, indices, options.vary, options.rounds):
             results.setdefault(suite, []).append(row)
@@ -60,6 +68,9 @@ def _measure(
 
 def main() -> None:
     options = _parse_options()
+    # These would keep the contenders' OpenBLAS from choosing its best kernels.
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        os.environ.pop(name, None)
     # The contenders' processes import this module too, and the CPU's must not have the device.
     from mapdevice import device as mapdev
 
@@ -71,13 +82,13 @@ def main() -> None:
     for line in _measure(options, machine, results):
         print(line, flush=True)
         lines.append(line)
-    summary = tables.summary(results)
+    summary = tables.summary(results, machine)
     if results:
         print(f"\n{summary}")
 
     if options.page:
         page.rewrite(options.page, "summary", f"{setting}\n\n{summary}")
-        page.rewrite(options.page, "tables", "\n".join(lines).strip())
+        page.write_tables(options.page, setting, lines)
         options.page.with_suffix(".svg").write_text(chart.draw(results), encoding="utf-8")
 
 

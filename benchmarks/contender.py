@@ -56,7 +56,9 @@ def _start(side: Side, rank: int, folder: str) -> None:
     _side = side
     if side.device == "mapdev":
         os.environ["MAPDEV_CHECK"] = str(int(side.checks_hazards))
-        importlib.import_module("mapdevice")
+        device = importlib.import_module("mapdevice")
+        if side.as_cuda:
+            device.configure(as_cuda=True)
     if side.threads:
         torch.set_num_threads(side.threads)
     if side.ranks > 1:

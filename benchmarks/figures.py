@@ -16,6 +16,8 @@ PERFORMANCE, CONFORMANCE = ROOT / "docs/run/performance.md", ROOT / "docs/test/c
 _HEADLINES = {
     "Models, eager": "Models, eager",
     "Models, compiled": "Models, both under `torch.compile`",
+    "Models, against inference runtimes": "Compiled models, against ONNX Runtime and OpenVINO",
+    "Text from a 360M Llama": "A Llama in 16, 8 and 4 bits, against llama.cpp",
     "Common kernels": "Common kernels",
     "Products in float32 and float64": "Matrix products, also against OpenBLAS",
     "Ops on a few elements": "Ops on a few elements",

@@ -1,4 +1,4 @@
-"""Whole models with an input each. Three have their published weights, from Hugging Face."""
+"""Whole models with an input each. Four have their published weights, from Hugging Face."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -129,3 +129,23 @@ def minilm(batch: int, length: int) -> Model:
 def resnet50(batch: int, side: int) -> Model:
     module = pretrained("AutoModelForImageClassification", "microsoft/resnet-50")
     return Model(_FirstOutput(module), torch.randn(batch, 3, side, side))
+
+
+def dinov2(batch: int, side: int) -> Model:
+    module = pretrained("AutoModel", "facebook/dinov2-small")
+    side -= side % module.config.patch_size
+    return Model(_FirstOutput(module), torch.randn(batch, 3, side, side))
+
+
+def llama_360m() -> Any:
+    transformers = _transformers()
+    config = transformers.LlamaConfig(
+        vocab_size=49152,
+        hidden_size=960,
+        intermediate_size=2560,
+        num_hidden_layers=32,
+        num_attention_heads=15,
+        num_key_value_heads=5,
+        tie_word_embeddings=True,
+    )
+    return transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()

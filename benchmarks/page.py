@@ -3,20 +3,20 @@
 import re
 from pathlib import Path
 
-SECTIONS = ("summary", "tables")
-
 
 def _section(name: str) -> re.Pattern[str]:
     return re.compile(f"(?<=<!-- {name} -->\n).*?(?=<!-- end of {name} -->)", re.DOTALL)
 
 
-def missing_marks(page: Path) -> list[str]:
-    text = page.read_text(encoding="utf-8") if page.is_file() else ""
-    return [
-        f"<!-- {name} --> and <!-- end of {name} -->"
-        for name in SECTIONS
-        if not _section(name).search(text)
-    ]
+def has_marks(page: Path, name: str) -> bool:
+    return page.is_file() and bool(_section(name).search(page.read_text(encoding="utf-8")))
+
+
+def write_tables(page: Path, setting: str, lines: list[str]) -> None:
+    """To a page of their own, beside the one that explains them."""
+    start = f"`make bench` writes this page, and [{page.name}]({page.name}) has the method."
+    text = "\n".join([f"# All benchmark results\n\n{start}\n\n{setting}", *lines])
+    page.with_name("benchmarks.md").write_text(f"{text}\n", encoding="utf-8")
 
 
 def rewrite(page: Path, name: str, content: str) -> None:

@@ -1,11 +1,22 @@
 """The tables of the benchmark: which sides run which workloads."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
-from benchmarks.workloads import Side, Sizes, Workload, graphs, kernels, models, products, ranks
+from benchmarks.workloads import (
+    Side,
+    Sizes,
+    Workload,
+    decoding,
+    graphs,
+    kernels,
+    models,
+    products,
+    ranks,
+    runtimes,
+)
 
 MAPDEV = Side("mapdev", "mapdev")
 CPU = Side("CPU")
@@ -15,6 +26,10 @@ MAPDEV_COMPILED = Side("mapdev, compiled", "mapdev", compiles=True)
 CPU_COMPILED = Side("CPU, compiled", compiles=True)
 MAPCCL = Side("mapdev, mapccl", "mapdev", ranks=2)
 GLOO = Side("CPU, Gloo", ranks=2)
+_EXPORTER = ("onnx", "onnxscript")
+ONNX_RUNTIME = Side("ONNX Runtime", runtime="onnxruntime", needs=_EXPORTER)
+OPENVINO = Side("OpenVINO", runtime="openvino", needs=_EXPORTER)
+LLAMA_CPP = Side("llama.cpp", runtime="llama_cpp", needs=("gguf", "torchao"))
 
 
 @dataclass(frozen=True)
@@ -35,6 +50,9 @@ class Suite:
     @property
     def strict_peers(self) -> tuple[Side, ...]:
         return (*self.peers, *(side for side in self.others if side.keeps_memory))
+
+    def with_installed_peers(self) -> "Suite":
+        return replace(self, peers=tuple(side for side in self.peers if not side.missing))
 
 
 def _large(sizes: Sizes) -> list[Workload]:
@@ -71,6 +89,21 @@ SUITES = [
         MAPDEV_COMPILED,
         (CPU_COMPILED,),
         (MAPDEV,),
+    ),
+    Suite(
+        "runtimes",
+        "Models, against inference runtimes",
+        runtimes.published,
+        MAPDEV_COMPILED,
+        (ONNX_RUNTIME, OPENVINO),
+        (MAPDEV,),
+    ),
+    Suite(
+        "llama",
+        "Text from a 360M Llama",
+        decoding.llama,
+        replace(MAPDEV_COMPILED, as_cuda=True),
+        (LLAMA_CPP,),
     ),
     Suite("fusion", "Fusion", models.chain, MAPDEV_COMPILED, (MAPDEV,)),
     Suite(

@@ -1,11 +1,11 @@
 """The results as Markdown."""
 
 import statistics
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from benchmarks.machine import Machine
 from benchmarks.resources import Growth
-from benchmarks.suites import Suite
+from benchmarks.suites import MAPDEV, Suite
 from benchmarks.timing import Row
 
 
@@ -33,7 +33,7 @@ def machine_line(machine: Machine, device: str, version: str) -> str:
 def suite_header(suite: Suite) -> str:
     times = (side.name for side in suite.sides)
     more = (f"Ratio to {side.name}" for side in suite.others)
-    return f"### {suite.title}\n\n" + _header("Work", *times, "Ratio", "Quartiles", *more, "Share")
+    return f"## {suite.title}\n\n" + _header("Work", *times, "Ratio", "Quartiles", *more, "Share")
 
 
 def suite_line(row: Row, machine: Machine) -> str:
@@ -49,17 +49,34 @@ def suite_line(row: Row, machine: Machine) -> str:
     )
 
 
-def summary(results: dict[Suite, list[Row]]) -> str:
+def _summary_line(title: str, peer: str, ratios: list[float]) -> str:
+    figures = (f"{it:.2f}" for it in (statistics.geometric_mean(ratios), min(ratios)))
+    return _line([title, peer, str(len(ratios)), *figures])
+
+
+def summary(results: dict[Suite, list[Row]], machine: Machine) -> str:
     lines = [_header("Work", "Peer, or the fastest of", "Rows", "Geometric mean", "Worst")]
     for suite, rows in results.items():
-        ratios = [row.strict_ratio for row in rows]
         peers = "; ".join(side.name for side in suite.strict_peers)
-        figures = (f"{it:.2f}" for it in (statistics.geometric_mean(ratios), min(ratios)))
-        lines.append(_line([suite.title, peers, str(len(rows)), *figures]))
+        lines.append(_summary_line(suite.title, peers, [row.strict_ratio for row in rows]))
+        lines += [_summary_line(*it) for it in _other_readings(suite, rows, machine) if it[2]]
     return "\n".join(lines)
 
 
-GROWTH_HEADER = "### Memory and growth\n\n" + _header(
+def _other_readings(
+    suite: Suite, rows: list[Row], machine: Machine
+) -> Iterator[tuple[str, str, list[float]]]:
+    if suite.key == "gemm":
+        large = [it for it in rows if "float32" in it.workload.name and it.workload.flops > 2e9]
+        shares = [it.workload.flops / it.seconds(suite.ours) / machine.flops for it in large]
+        yield "Large products in float32", "the measured peak", shares
+    if suite.key == "compiled":
+        for kind, trains in (("inference", False), ("training", True)):
+            some = [row for row in rows if ("training" in row.workload.name) == trains]
+            yield f"Compiled {kind}", "our eager mode", [row.ratio_to(MAPDEV) for row in some]
+
+
+GROWTH_HEADER = "## Memory and growth\n\n" + _header(
     "Training step", "Peak", "CPU's peak", "Ours over the CPU's", "Work", "Time", "Memory"
 )
 

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any
 
 
@@ -13,6 +14,7 @@ class Side:
     name: str
     device: str = "cpu"
     compiles: bool = False
+    as_cuda: bool = False
     replays: bool = False
     checks_hazards: bool = False
     keeps_memory: bool = False
@@ -20,6 +22,13 @@ class Side:
     threads: int | None = None
     # More than one make a process group, and share the threads.
     ranks: int = 1
+    # Another program than PyTorch, by the name of its module, and what else it needs.
+    runtime: str = ""
+    needs: tuple[str, ...] = ()
+
+    @property
+    def missing(self) -> list[str]:
+        return [name for name in (self.runtime, *self.needs) if name and not find_spec(name)]
 
 
 @dataclass(frozen=True)

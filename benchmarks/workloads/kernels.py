@@ -14,6 +14,7 @@ from benchmarks.workloads import Side, Sizes, Workload
 _ON_MATRICES: dict[str, tuple[float, Callable[[Tensor, Tensor], Tensor]]] = {
     "add": (3, torch.add),
     "add a row": (2, lambda x, y: x + y[0]),
+    "multiply by a column": (2, lambda x, y: x * y[:, :1]),
     "relu": (2, lambda x, _: x.relu()),
     "gelu": (2, lambda x, _: F.gelu(x)),
     "silu": (2, lambda x, _: F.silu(x)),
@@ -48,6 +49,19 @@ def _on_matrices(
 def _embedding(shape: list[int], side: Side) -> Callable[[], Any]:
     ids, table = torch.randint(shape[0], shape[:1]), torch.randn(shape)
     return partial(F.embedding, ids.to(side.device), table.to(side.device))
+
+
+def _along_rows(scatters: bool, shape: list[int], side: Side) -> Callable[[], Any]:
+    x, index = torch.randn(shape).to(side.device), torch.rand(shape).argsort().to(side.device)
+    return partial(x.scatter, 1, index, x) if scatters else partial(x.gather, 1, index)
+
+
+def _first_layers_gradients(shape: list[int], side: Side) -> Callable[[], Any]:
+    batch, channels, height, width = shape
+    image, weight = torch.randn(batch, 3, height, width), torch.randn(channels, 3, 3, 3)
+    inputs = [it.to(side.device).requires_grad_() for it in (image, weight)]
+    result, upstream = F.conv2d(inputs[0], inputs[1], padding=1), torch.randn(shape).to(side.device)
+    return lambda: torch.autograd.grad(result, inputs, upstream, retain_graph=True)[0]
 
 
 def _cross_entropy(shape: list[int], side: Side) -> Callable[[], Any]:
@@ -103,6 +117,8 @@ def _for_matrices(shape: list[int]) -> list[Workload]:
     return [
         *workloads,
         workload("embedding", 2, _embedding),
+        workload("gather along rows", 4, partial(_along_rows, False)),
+        workload("scatter along rows", 4, partial(_along_rows, True)),
         workload("cross entropy and its gradient", 2, _cross_entropy),
         workload("fused AdamW", 7, _adamw),
     ]
@@ -119,17 +135,23 @@ def _for_images(shape: list[int]) -> list[Workload]:
     layers: dict[str, tuple[float, Callable[[int], torch.nn.Module]]] = {
         "batch norm": (2, torch.nn.BatchNorm2d),
         "max pool": (1.25, lambda _: torch.nn.MaxPool2d(3, 2, 1)),
+        "reflection padding": (2, lambda _: torch.nn.ReflectionPad2d(1)),
         "depthwise convolution": (2, lambda c: torch.nn.Conv2d(c, c, 3, padding=1, groups=c)),
     }
     size = 4 * torch.Size(shape).numel()
+    gradients = _name("gradients of a convolution from 3 channels", shape)
     return [
-        Workload(
-            _name(kind, shape),
-            partial(_on_images, make, torch.contiguous_format, shape),
-            bytes=int(moved * size),
-        )
-        for kind, (moved, make) in layers.items()
-    ] + [convolution(shape, layout) for layout in (torch.contiguous_format, torch.channels_last)]
+        *(
+            Workload(
+                _name(kind, shape),
+                partial(_on_images, make, torch.contiguous_format, shape),
+                bytes=int(moved * size),
+            )
+            for kind, (moved, make) in layers.items()
+        ),
+        *(convolution(shape, it) for it in (torch.contiguous_format, torch.channels_last)),
+        Workload(gradients, partial(_first_layers_gradients, shape), flops=27 * size),
+    ]
 
 
 def _causal_attention(shape: list[int]) -> Workload:

@@ -31,6 +31,7 @@ _SHAPES = [
     ("few rows", "nn", (1, 8, 2048, 2048)),
     ("few rows", "nt", (1, 16, 768, 3072)),
     ("few rows", "nn", (1, 16, 768, 3072)),
+    ("few rows", "nt", (1, 12, 4000, 1000)),
 ]
 
 
@@ -44,7 +45,12 @@ def _prepare(dtype: torch.dtype, layout: str, shape: list[int], side: Side) -> C
     a, b = matrices(m, k, layout[0]), matrices(k, n, layout[1])
     if side.uses_numpy:
         return partial(a.numpy().__matmul__, b.numpy())
-    return partial(torch.mm if batch == 1 else torch.bmm, a, b)
+    multiply = partial(torch.mm if batch == 1 else torch.bmm, a, b)
+    if side.device == "cpu" or batch > 1 or k * n < 8192 or m <= 4:
+        return multiply
+    # The peers pack b for each call. A write to it makes mapdev do the same.
+    corner = b[0, 0]
+    return lambda: (corner.mul_(1), multiply())[1]
 
 
 def product(dtype: torch.dtype, kind: str, layout: str, shape: list[int]) -> Workload:

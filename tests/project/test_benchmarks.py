@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy
@@ -13,9 +14,10 @@ from benchmarks.contender import Contender
 from benchmarks.machine import Machine
 from benchmarks.suites import CPU, CPU_KEEPING, MAPDEV, OPENBLAS, SUITES
 from benchmarks.timing import Row, check_agreement
-from benchmarks.workloads import Sizes, Workload
+from benchmarks.workloads import Side, Sizes, Workload
 from support import ROOT, run_python
 
+MACHINE = Machine("", 1, 100, 100)
 MARKS = "<!-- {0} -->\nold\n<!-- end of {0} -->\n"
 
 
@@ -29,11 +31,11 @@ def run_benchmarks(*arguments, **options):
 @pytest.mark.slow
 def test_a_run_rewrites_only_the_marked_parts_of_a_page(tmp_path):
     file = tmp_path / "page.md"
-    file.write_text(f"Before\n{MARKS.format('summary')}Between\n{MARKS.format('tables')}After\n")
+    file.write_text(f"Before\n{MARKS.format('summary')}After\n")
     output = run_benchmarks("tiny: add,", "--rounds", 1, "--page", file).stdout
     (line,) = re.findall(r"^\| add, 4 x 4 \| [\d.]+ .s \| [\d.]+ .s \|.*", output, re.MULTILINE)
-    pattern = rf"Before\n.*GFLOP/s.*Geometric.*\nBetween\n.*{re.escape(line)}.*\nAfter\n"
-    assert re.fullmatch(pattern, file.read_text(), re.DOTALL)
+    assert re.fullmatch(r"Before\n.*GFLOP/s.*Geometric.*\nAfter\n", file.read_text(), re.DOTALL)
+    assert line in (tmp_path / "benchmarks.md").read_text()
     assert "\nold\n" not in file.read_text()
     assert len(ElementTree.parse(tmp_path / "page.svg").findall("{*}circle")) == 1
 
@@ -46,6 +48,12 @@ def test_bad_options_are_refused_before_anything_runs(arguments, message):
     result = run_benchmarks(*arguments, check=False)
     assert (result.returncode, result.stdout) == (2, "")
     assert message in result.stderr
+
+
+def test_a_peer_that_is_not_installed_is_named_and_left_out():
+    there, gone = Side("there", runtime="json"), Side("gone", runtime="json", needs=("no_such",))
+    assert (there.missing, gone.missing) == ([], ["no_such"])
+    assert replace(SUITES[0], peers=(gone, there)).with_installed_peers().peers == (there,)
 
 
 def test_the_cpu_is_timed_without_the_device():
@@ -69,8 +77,8 @@ def test_a_ratio_is_to_the_faster_peer():
         ),
     ]
     assert [row.ratio for row in rows] == [4, 0.25]
-    assert tables.summary({gemm: rows}).endswith("| 2 | 1.00 | 0.25 |")
-    assert tables.suite_line(rows[0], Machine("", 1, 100, 100)).endswith("| 50% FMA |")
+    assert tables.summary({gemm: rows}, MACHINE).endswith("| 2 | 1.00 | 0.25 |")
+    assert tables.suite_line(rows[0], MACHINE).endswith("| 50% FMA |")
     dot = ElementTree.fromstring(chart.draw({gemm: rows})).find("{*}circle/{*}title")
     assert dot.text == "<a & b>: 4.00"
 
@@ -108,4 +116,6 @@ def test_a_summary_counts_the_cpu_with_its_memory_kept():
     (suite,) = (it for it in SUITES if it.key == "kernels")
     turns = [{MAPDEV: [1], CPU: [8], CPU_KEEPING: [2]}, {MAPDEV: [1], CPU: [8], CPU_KEEPING: [9]}]
     rows = [Row(suite, Workload("work", print), it) for it in turns]
-    assert tables.summary({suite: rows}).endswith("| CPU; CPU, memory kept | 2 | 4.00 | 2.00 |")
+    assert tables.summary({suite: rows}, MACHINE).endswith(
+        "| CPU; CPU, memory kept | 2 | 4.00 | 2.00 |"
+    )
