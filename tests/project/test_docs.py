@@ -38,6 +38,11 @@ def test_every_link_leads_somewhere(page):
             ]
 
 
+def test_no_row_of_a_table_is_broken_across_lines():
+    rows = (it for page in PAGES for it in prose(ROOT / page).splitlines() if it.startswith("|"))
+    assert [row for row in rows if not row.endswith("|")] == []
+
+
 def test_each_page_is_linked_from_the_index_of_its_part():
     for part in ("run", "test", "reference"):
         folder = ROOT / "docs" / part
