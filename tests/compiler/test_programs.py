@@ -25,7 +25,7 @@ def test_products_convolution_and_attention_call_our_kernels():
 
     inputs = sample(2, 3, 8, 8), sample(4, 3, 3, 3), sample(2, 2, 5, 8)
     called = " ".join(launches(check_compiled(function, *inputs, **LOOSE)))
-    for name in ("extern_kernels.convolution", "extern_kernels.mm", "attention_overrideable"):
+    for name in ("mapdev.fused_conv2d", "extern_kernels.mm", "attention_overrideable"):
         assert name in called
 
 

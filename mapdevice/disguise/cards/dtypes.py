@@ -56,6 +56,15 @@ GAPS = (
     Gap("max_pool3d_with_indices", WHOLE, "max_pool3d_with_indices_out_frame", f"{_F}.max_pool3d"),
     *(
         Gap(
+            f"upsample_nearest{n}d _upsample_nearest_exact{n}d",
+            SIGNED,
+            f"upsample_nearest{n}d_out_frame",
+            f"{_F}.interpolate.nearest",
+        )
+        for n in (1, 2, 3)
+    ),
+    *(
+        Gap(
             f"upsample_{mode}2d _upsample_{mode}2d_aa",
             WHOLE,
             f"upsample_{mode}2d_out_frame",

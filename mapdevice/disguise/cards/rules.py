@@ -159,6 +159,8 @@ RULES = (
             "_upsample_bilinear2d_aa_backward",
         )
     ),
+    _nondeterministic("max_unpool2d", "max_unpooling2d_forward_out"),
+    _nondeterministic("max_unpool3d", "max_unpooling3d_forward_out"),
     _nondeterministic(
         "nll_loss2d_forward", "nll_loss2d_forward_out_cuda_template", lambda it: it.reduction
     ),
