@@ -31,5 +31,5 @@ def check_compiled(function, *inputs, rtol=None, atol=None, **options):
 def launches(code):
     """The generated kernels, and all else that computes, in the order that `code` calls them."""
     callee = r"(?:mapdev|cpp)_fused\w*|extern_kernels\.\w+|(?:torch\.ops\.)?aten\.[\w.]+"
-    callee += r"|mapdev\.fused_[\w.]+"
+    callee += r"|torch\.ops\.mapdev\.fused_[\w.]+"
     return re.findall(rf"^ +(?:\w+ = )?({callee})\(", code, flags=re.MULTILINE)
