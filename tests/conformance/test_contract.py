@@ -9,7 +9,7 @@ import threading
 import pytest
 import torch
 
-from mapdevice_tools.conformance._checks.contract import FEATURES, PROMISES
+from mapdevice_tools.conformance._checks.contract import FEATURES, PROMISES, feature
 from mapdevice_tools.conformance._checks.trial import AbsentError, MismatchError, UnsuitableError
 from support import ROOT
 
@@ -444,3 +444,10 @@ def test_the_manual_lists_each_feature_with_its_chapter():
     page = (ROOT / "docs/test/runtime-contract.md").read_text()
     rows = re.findall(r"^\| `(\w+)` \|.*\]\(\.\./(book/.*)\) \|$", page, re.M)
     assert dict(rows) == {it.name: it.link.removeprefix("docs/") for it in FEATURES}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def release_the_slow_operand():
+    """It may lie in a large segment, which other files' tests would then find half empty."""
+    yield
+    feature._slow_operand.cache_clear()

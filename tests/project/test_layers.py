@@ -62,6 +62,7 @@ def test_the_plugin_sees_only_the_kernels_argument_structs():
 def test_operating_system_calls_live_behind_one_header():
     system = re.compile(r"sys/|linux/|(link|unistd|pthread|dlfcn|signal|fcntl|sched)\.h")
     files = {file for file, header, _ in includes("") if system.match(header)}
+    files.remove("kernels/engine/isa.h")  # On Arm, only the system can tell what the processor has.
     assert files == {"driver/os.cpp", "driver/os_shared_file.cpp", "disguise/redirect.cpp"}
 
 

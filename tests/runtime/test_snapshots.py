@@ -80,7 +80,9 @@ def test_blocks_and_events_have_their_own_frames(record, stacks):
 
 def test_the_history_follows_a_block_from_its_segment_to_its_release(record):
     record(stacks="python")
-    x, side = allocate(30 * MIB), mapdev.Stream()
+    # Larger than any gap in a segment that another test has left in use.
+    size = 30 * MIB + mapdev.memory_reserved()
+    x, side = allocate(size), mapdev.Stream()
     with mapdev.stream(side):
         keep_busy("mapdev:0")
     record(stacks="python", clear_history=True)
@@ -88,7 +90,7 @@ def test_the_history_follows_a_block_from_its_segment_to_its_release(record):
     address = x.data_ptr()
     del x
     (segment,) = (it for it in mapdev.memory_snapshot() if it["address"] == address)
-    assert (segment["allocated_size"], segment["active_size"]) == (0, 30 * MIB)
+    assert (segment["allocated_size"], segment["active_size"]) == (0, size)
     with pytest.raises(torch.OutOfMemoryError):
         allocate(2**50)
     mapdev.empty_cache()
