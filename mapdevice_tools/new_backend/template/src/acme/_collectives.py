@@ -70,4 +70,8 @@ class Group(dist.ProcessGroup):
         self.gloo.barrier().wait()
         return Finished([])
 
+    def shutdown(self) -> None:
+        """Ends Gloo's threads. One that frees a tensor as Python exits aborts the process."""
+        self.gloo = None
+
     # [end]
