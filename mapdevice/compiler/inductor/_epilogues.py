@@ -58,9 +58,9 @@ def fuse_epilogues(graph: fx.Graph) -> None:
     # A fused op runs where its last step did, which could be on another stream or past a wait.
     if any("stream" in node.meta.get("custom", ()) for node in graph.nodes):
         return
-    ops = [aten.mm.default, aten.addmm.default] + [aten.convolution.default] * _takes_any_layout(
-        graph
-    )
+    ops = [aten.mm.default, aten.addmm.default]
+    if _takes_any_layout(graph):
+        ops.append(aten.convolution.default)
     for product in [node for node in graph.nodes if node.target in ops and node.users]:
         if arguments := _arguments_of(product):
             chain = _longest_chain(product)
