@@ -62,6 +62,12 @@ def check_against_cpu(function, *inputs, **tolerance):
     assert_same(run("mapdev"), run("cpu"), **tolerance)
 
 
+def size_of_a_new_segment():
+    """In bytes. It is larger than any gap in a segment that another test has left in use."""
+    torch.mapdev.empty_cache()
+    return 30 * 2**20 + torch.mapdev.memory_reserved()
+
+
 def keep_busy(device="mapdev"):
     """Queue a few tenths of a second of work, so that whatever is queued next runs late."""
     a = torch.ones(1024, 1024, device=device)

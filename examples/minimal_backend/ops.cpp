@@ -7,6 +7,9 @@
 #include <ATen/native/CPUFallback.h>
 #include <torch/library.h>
 
+#include <algorithm>
+#include <span>
+
 namespace {
 
 using at::IntArrayRef;
@@ -69,30 +72,103 @@ Tensor copy_from(const Tensor& source, const Tensor& target, bool /*non_blocking
   return target;
 }
 
-Tensor copy_from_and_resize(const Tensor& source, const Tensor& target) {
-  return copy_from(source, target.resize_(source.sizes()), false);
-}
-
 Scalar item(const Tensor& self) { return seen_from_host(self).item(); }
 
-// 3. The fallback: any other op is copied to the CPU, computed there, and copied back.
+// 3. The fallback: any other op runs on the CPU, which borrows the tensors where they lie.
+// PyTorch's `cpu_fallback` copies them instead. That hides which of them overlap, and loses writes
+// that an op does not declare, such as those to batch norm's running statistics.
+
+class Loans {
+ public:
+  Tensor lend(const Tensor& own) {
+    if (!own.defined() || !own.is_privateuseone()) return own;
+    const c10::Storage& bytes = own.storage();
+    c10::Storage storage({}, bytes.nbytes(), {bytes.mutable_data(), at::kCPU},
+                         c10::GetAllocator(at::kCPU), /*resizable=*/true);
+    for (const Loan& loan : loans_) {
+      if (loan.own.is_same(own)) return loan.borrowed;
+      if (loan.own.is_alias_of(own)) storage = loan.borrowed.storage();
+    }
+    const Tensor borrowed = at::empty({0}, own.options().device(at::kCPU));
+    borrowed.unsafeGetTensorImpl()->set_storage_keep_dtype(storage);
+    copy_layout(own, borrowed);
+    loans_.push_back({own, borrowed});
+    return borrowed;
+  }
+
+  // The CPU may have resized an output, and moved it to memory of its own for that.
+  void settle() const {
+    for (const auto& [own, borrowed] : loans_) {
+      const c10::Storage &ours = own.storage(), &theirs = borrowed.storage();
+      if (ours.data() != theirs.data()) {
+        ours.set_data_ptr_noswap(ours.allocator()->clone(theirs.data(), theirs.nbytes()));
+        ours.set_nbytes(theirs.nbytes());
+      }
+      if (!own.sizes().equals(borrowed.sizes()) || !own.strides().equals(borrowed.strides())) {
+        copy_layout(borrowed, own);
+      }
+    }
+  }
+
+  Tensor take_back(const Tensor& result) const {
+    for (const Loan& loan : loans_) {
+      if (loan.borrowed.is_same(result)) return loan.own;
+    }
+    return result.defined() ? result.to(c10::kPrivateUse1) : result;
+  }
+
+ private:
+  struct Loan {
+    Tensor own, borrowed;
+  };
+
+  static void copy_layout(const Tensor& from, const Tensor& to) {
+    to.unsafeGetTensorImpl()->set_sizes_and_strides(from.sizes(), from.strides(),
+                                                    from.storage_offset());
+    to._set_conj(from.is_conj());
+    to._set_neg(from.is_neg());
+  }
+
+  std::vector<Loan> loans_;
+};
+
+void change_tensors(c10::IValue& value, const auto& change) {
+  if (value.isTensor()) {
+    value = change(value.toTensor());
+  } else if (value.isList()) {
+    const c10::impl::GenericList changed(value.toList().elementType());
+    for (c10::IValue item : value.toListRef()) {
+      change_tensors(item, change);
+      changed.push_back(item);
+    }
+    value = changed;
+  }
+}
 
 void fall_back(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
-  TORCH_CHECK_NOT_IMPLEMENTED(!std::getenv("TOY_NO_FALLBACK"), op.operator_name(),
+  const c10::FunctionSchema& schema = op.schema();
+  const auto is_view = [](const c10::Argument& result) {
+    return result.alias_info() && !result.alias_info()->isWrite();
+  };
+  const bool shares_memory =
+      schema.name() == "aten::set_" || std::ranges::any_of(schema.returns(), is_view);
+  TORCH_CHECK_NOT_IMPLEMENTED(!shares_memory && !std::getenv("TOY_NO_FALLBACK"), op.operator_name(),
                               " has no toy kernel for these arguments");
-  const auto arguments = torch::jit::last(stack, op.schema().arguments().size());
-  const bool has_statistics = op.schema().name() == "aten::native_batch_norm" &&
-                              arguments[3].isTensor() && arguments[3].toTensor().defined();
-  TORCH_CHECK_NOT_IMPLEMENTED(!has_statistics,
-                              "The fallback would lose batch norm's running statistics");
-  // It would also take a tensor that was left on the CPU, which no accelerator does.
-  const bool takes_host_indices = op.schema().name().find("index") != std::string::npos;
-  for (const c10::IValue& value : arguments) {
+  const bool takes_host_indices = schema.name().find("index") != std::string::npos;
+  Loans loans;
+  for (c10::IValue& value : std::span(*stack).last(schema.arguments().size())) {
+    // The CPU would take a tensor that was left there, which no accelerator does.
     const bool is_stray = value.isTensor() && value.toTensor().is_cpu() && value.toTensor().dim();
     TORCH_CHECK(!is_stray || takes_host_indices, op.operator_name(),
                 ": Expected all tensors to be on the same device, but one is on the CPU");
+    if (value.isDevice()) value = c10::Device(at::kCPU);
+    change_tensors(value, [&](const Tensor& tensor) { return loans.lend(tensor); });
   }
-  at::native::cpu_fallback(op, stack, /*error_on_views=*/true);
+  op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
+  loans.settle();
+  for (c10::IValue& value : std::span(*stack).last(schema.returns().size())) {
+    change_tensors(value, [&](const Tensor& tensor) { return loans.take_back(tensor); });
+  }
 }
 
 template <class Op>
@@ -225,7 +301,6 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   m.impl("_reshape_alias", at::native::_reshape_alias);
   m.impl("_has_compatible_shallow_copy_type", can_share_data);
   m.impl("_copy_from", copy_from);
-  m.impl("_copy_from_and_resize", copy_from_and_resize);
   m.impl("_local_scalar_dense", item);
 
   m.impl("add.Tensor", add);
@@ -237,6 +312,12 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   m.impl("sum.dim_IntList", sum);
   m.impl("mm", mm);
   m.impl("addmm", addmm);
+
+  // These never reach a fallback. PyTorch's form for any device raises, or is less exact.
+  for (const char* name : {"convolution", "convolution_backward", "mode.values",
+                           "native_group_norm", "native_layer_norm"}) {
+    m.impl(name, torch::CppFunction::makeFromBoxedFunction<fall_back>());
+  }
 }
 
 TORCH_LIBRARY_IMPL(_, PrivateUse1, m) {

@@ -61,6 +61,9 @@ failures:
   - op: take
     check: compile
     reason: Inductor returns a view of a 0-dim input, on the CPU too.
+  - op: put
+    check: compile
+    reason: Inductor cannot compile the gradient for a 0-dim index, on the CPU too.
   - op: [masked_select, unique]
     check: compile
     reason: Inductor's own assertion about the result's size or strides fails, on the CPU too.

@@ -245,3 +245,12 @@ def test_the_generic_instruction_set():
         assert "at::vec" not in code
     """
     run_python(code, MAPDEV_ISA="generic")
+
+
+@pytest.mark.skipif("generic" not in torch.mapdev.get_arch_list(), reason="It was not built")
+def test_a_scalar_sum_does_not_drift():
+    code = """
+        total = torch.compile(torch.sum)(torch.full((4000,), 0.1, device="mapdev"))
+        print(total.item())
+    """
+    assert float(run_python(code, MAPDEV_ISA="generic").stdout) == pytest.approx(400, rel=1e-7)

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import mapdev, nn
 from torch.utils.checkpoint import checkpoint
 
-from support import assert_same, keep_busy, run_python, sample
+from support import assert_same, keep_busy, run_python, sample, size_of_a_new_segment
 
 
 def capture(function, **options):
@@ -229,7 +229,7 @@ def test_graphs_can_share_a_pool():
 
 
 def test_a_replay_on_released_memory_is_refused():
-    inputs = [torch.ones(2**23, device="mapdev")]
+    inputs = [torch.ones(size_of_a_new_segment(), dtype=torch.uint8, device="mapdev")]
     graph, _ = capture(lambda: inputs[0].sum())
     inputs.clear()
     mapdev.empty_cache()

@@ -9,7 +9,7 @@ import torch
 from torch import mapdev
 from torch.cuda import _memory_viz
 
-from support import keep_busy, run_python
+from support import keep_busy, run_python, size_of_a_new_segment
 
 MIB = 2**20
 
@@ -80,8 +80,7 @@ def test_blocks_and_events_have_their_own_frames(record, stacks):
 
 def test_the_history_follows_a_block_from_its_segment_to_its_release(record):
     record(stacks="python")
-    # Larger than any gap in a segment that another test has left in use.
-    size = 30 * MIB + mapdev.memory_reserved()
+    size = size_of_a_new_segment()
     x, side = allocate(size), mapdev.Stream()
     with mapdev.stream(side):
         keep_busy("mapdev:0")

@@ -121,6 +121,13 @@ class Body(cpp.CppKernel):
 class ScalarBody(Body):
     overrides: Any = _ScalarOps
 
+    def reduction(self, dtype: Any, src_dtype: Any, reduction_type: Any, value: Any) -> Any:
+        """One float would gather all the rounding that a vector spreads over its lanes."""
+        is_float_sum = reduction_type == "sum" and dtype == torch.float32
+        if is_float_sum and not self.need_use_acc_helper(reduction_type, dtype, True):
+            dtype = torch.float64
+        return super().reduction(dtype, src_dtype, reduction_type, value)
+
     def indirect_assert(self, var: Any, lower: Any, upper: Any, mask: Any = None) -> str:
         # Scalar code under a mask runs only where it is true. Inductor's `| ~mask` always passes.
         return super().indirect_assert(var, lower, upper)
