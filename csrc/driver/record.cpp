@@ -9,7 +9,7 @@ void Record::assign(const Launch& launch) {
 
   size_t needed = words(launch.args.size()) + words(launch.operands.size_bytes());
   for (const Operand& operand : launch.operands) {
-    needed += 2 * words(operand.ndim * sizeof(int64_t));
+    needed += operand.ndim;  // A size and a stride fill a word.
     if (operand.access == Access::Value) needed += words(operand.item_size);
   }
   if (buffer_.size() < needed) buffer_.resize(needed);
@@ -24,8 +24,12 @@ void Record::assign(const Launch& launch) {
 
   const std::span<Operand> operands = keep(launch.operands.data(), launch.operands.size());
   for (Operand& operand : operands) {
-    operand.sizes = keep(operand.sizes, operand.ndim).data();
-    operand.strides = keep(operand.strides, operand.ndim).data();
+    // One loop, since two would become calls of memmove, which take longer than so few numbers.
+    int64_t *const sizes = reinterpret_cast<int64_t*>(next), *const strides = sizes + operand.ndim;
+    for (int dim = 0; dim < operand.ndim; ++dim, ++next) {
+      sizes[dim] = operand.sizes[dim], strides[dim] = operand.strides[dim];
+    }
+    operand.sizes = sizes, operand.strides = strides;
     if (operand.access == Access::Value) {
       operand.bytes = keep(operand.bytes, operand.item_size).data();
     }
@@ -35,17 +39,9 @@ void Record::assign(const Launch& launch) {
   launch_.args = keep(launch.args.data(), launch.args.size());
 }
 
-#ifdef __x86_64__
-[[gnu::target("prfchw")]]  // Or the lines would arrive read-only.
-#endif
-void Record::prefetch() {
-  constexpr size_t kUsualWords = 32, kWordsInLine = 4;
-  asm volatile("");  // Or GCC finds that the function has no effect, and drops its calls.
-  __builtin_prefetch(&launch_, 1);
-  __builtin_prefetch(&buffer_, 1);
-  for (size_t i = 0; i < std::min(buffer_.size(), kUsualWords); i += kWordsInLine) {
-    __builtin_prefetch(&buffer_[i], 1);
-  }
+void Record::prefetch_buffer() const {
+  constexpr size_t kUsualWords = 32;
+  prefetch_for_writing(buffer_.data(), std::min(buffer_.size(), kUsualWords) * sizeof(Word));
 }
 
 void Record::trim() {

@@ -7,6 +7,18 @@
 
 namespace mapdev::driver {
 
+// Takes memory back from the worker's cache, while the host prepares the next launch.
+inline void prefetch_for_writing(const void* begin, size_t bytes) {
+  for (size_t offset = 0; offset < bytes; offset += 64) {
+    const char* const line = static_cast<const char*>(begin) + offset;
+#ifdef __x86_64__
+    asm("prefetchw %0" : : "m"(*line));  // The builtin's lines would arrive read-only.
+#else
+    __builtin_prefetch(line, 1);
+#endif
+  }
+}
+
 class Record {
  public:
   Record() = default;
@@ -18,8 +30,7 @@ class Record {
   // warm queue allocates nothing.
   void assign(const Launch& launch);
 
-  // Takes its memory back from the worker's cache, while the host prepares the next launch.
-  void prefetch();
+  void prefetch_buffer() const;
 
   const Launch& launch() const { return launch_; }
   // These are the record's own bytes, so it may change them.

@@ -63,8 +63,11 @@ Mark Stream::enqueue(Fill fill) {
   const uint64_t position = submitted_.value();
   fill(ring_[position % kCapacity]);
   submitted_.increment();
-  if (position + 1 - seen_completed_ < kCapacity)
-    ring_[(position + 1) % kCapacity].record.prefetch();
+  // A command must have arrived before it can tell where its buffer is.
+  if (position + 4 - seen_completed_ < kCapacity) {
+    prefetch_for_writing(&ring_[(position + 4) % kCapacity], sizeof(Command));
+    ring_[(position + 2) % kCapacity].record.prefetch_buffer();
+  }
   return {this, position + 1};
 }
 

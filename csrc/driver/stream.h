@@ -94,7 +94,7 @@ class Stream {
     OnFinish on_finish;
   };
 
-  struct Command {
+  struct alignas(64) Command {
     enum class Kind { Launch, TimedLaunch, Replay, Wait, Call } kind;
     Record record;
     Mark awaited;

@@ -24,12 +24,12 @@ void register_device(const Settings& settings) {
 void initialize() {
   resolve_device(0);  // There may be none.
   check(mapdrv_start());
-  static std::once_flag once;
-  std::call_once(once, [] {
+  [[maybe_unused]] static const bool once = [] {
     device_count();  // From now on it stays the same.
     repair_autograd_threads();
     explain_faults();
-  });
+    return true;
+  }();
 }
 
 }  // namespace mapdev::runtime

@@ -13,8 +13,8 @@ enum Arrangement : int64_t {
   kPairedPanels,
   kFilterPanels,
   kMixedFilters,
-  kColumnsOfCodes,
-  kTablesOfCodes
+  kPanelsOfCodes,
+  kPanelsOfScales
 };
 
 // The copy that `pack(T*)` has filled, now or earlier. Null if there is none.

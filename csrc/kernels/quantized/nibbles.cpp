@@ -4,8 +4,6 @@
 // The weights then come out of order, so the inputs are put in that order.
 #include "kernels/quantized/nibbles.h"
 
-#include <ranges>
-
 #include "kernels/engine/scratch.h"
 #include "kernels/engine/tile.h"
 #include "kernels/engine/widen.h"
@@ -31,99 +29,7 @@ template <class Function>
   return results;
 }
 
-// A format gives the codes of some columns, one column after another, and a table for each group.
-// `term` says which of a unit's 32 terms is in the low or the high half of one of its bytes.
-
-class TiledWeight {
- public:
-  using Table = isa::BfloatTable;
-
-  bool is_known_finite = false;
-
-  TiledWeight(const Operand& tiles, const Operand& pairs)
-      : tiles_(tiles), pairs_(pairs.data<BFloat16>()), columns_(pairs.size(1)) {
-    const size_t bytes = tiles.numel() * sizeof(uint32_t);
-    const Packing packing{
-        tiles.bytes, tiles.bytes + bytes, {kColumnsOfCodes, tiles.size(1), tiles.size(3)}, bytes};
-    kept_ = find_packed<uint8_t>(packing, [&](uint8_t* codes) {
-      parallel_for(columns_, kStrip, [&](int64_t begin, int64_t end) {
-        untile(begin, end, codes + begin * (bytes / columns_));
-      });
-    });
-#ifdef MAPDEV_BFLOAT_TABLE
-    // Such a table takes longer to make than to fetch.
-    groups_ = pairs.size(0);
-    const int64_t count = groups_ * columns_;
-    const Packing of_tables{pairs.bytes,
-                            pairs.bytes + pairs.numel() * sizeof(BFloat16),
-                            {kTablesOfCodes, groups_},
-                            count * sizeof(Table) + sizeof(bool)};
-    kept_tables_ = find_packed<Table>(of_tables, [&](Table* tables) {
-      parallel_for(columns_, kStrip, [&](int64_t begin, int64_t end) {
-        for (int64_t i = begin * groups_; i < end * groups_; ++i)
-          tables[i] = table(i / groups_, i % groups_);
-      });
-      const auto is_modest = [](float x) { return std::abs(x) < 1e30f; };
-      *reinterpret_cast<bool*>(tables + count) = std::all_of(pairs_, pairs_ + 2 * count, is_modest);
-    });
-    is_known_finite = kept_tables_ && *reinterpret_cast<const bool*>(kept_tables_ + count);
-#endif
-  }
-
-  const Table* kept_tables(int64_t column) const {
-    return kept_tables_ ? kept_tables_ + column * groups_ : nullptr;
-  }
-
-  // A word has 8 of a unit's codes, as one thread of a tensor core's warp wants them.
-  static int term(int byte, int high) {
-    const int nibble = byte % 4 * 2 + high;
-    return nibble % 4 * 8 + byte / 4 * 2 + nibble / 4;
-  }
-
-  const uint8_t* codes(int64_t begin, int64_t end, int64_t bytes_each, uint8_t* buffer) const {
-    if (kept_) return kept_ + begin * bytes_each;
-    untile(begin, end, buffer);
-    return buffer;
-  }
-
-  Table table(int64_t column, int64_t group) const {
-    static constexpr float kSteps[16] = {-8, -7, -6, -5, -4, -3, -2, -1, 0, 1, 2, 3, 4, 5, 6, 7};
-    const auto* const pair = reinterpret_cast<const int32_t*>(pairs_) + group * columns_ + column;
-    __builtin_prefetch(pair + 16);
-    Vec<int32_t> both = *pair;
-    isa::keep_in_register(both.native);
-    const V scale = std::bit_cast<V>(both << 16), zero = std::bit_cast<V>(both & ~0xFFFF);
-    return Table(map_sixteen(kSteps, [&](V steps) {
-      // A NaN that comes of bfloat16 numbers has no low bits, so it rounds to itself.
-      const auto bits = std::bit_cast<Vec<int32_t>>(fma(steps, scale, zero));
-      return (bits + 0x7FFF + (bits >> 16 & 1)).native;
-    }));
-  }
-
- private:
-  // The tiles are [columns / 8, depth / (32 * words), 8, 4, words].
-  void untile(int64_t begin, int64_t end, uint8_t* codes) const {
-    const int64_t deep = tiles_.size(1), words = tiles_.size(3);
-    auto* to = reinterpret_cast<uint32_t*>(codes);
-    for (int64_t column = begin; column < end; ++column) {
-      const uint32_t* from =
-          tiles_.data<uint32_t>() + (column / 8 * deep * 8 + column % 8) * 4 * words;
-      for (int64_t tile = 0; tile < deep; ++tile, from += 32 * words) {
-        for (int64_t word = 0; word < words; ++word) {
-          for (int thread = 0; thread < 4; ++thread) *to++ = from[thread * words + word];
-        }
-      }
-    }
-  }
-
-  const Operand& tiles_;
-  const BFloat16* const pairs_;
-  const int64_t columns_;
-  int64_t groups_ = 0;
-  const uint8_t* kept_;
-  const Table* kept_tables_ = nullptr;
-};
-
+// The codes of each column, one after another, and a table for each group.
 template <class Stored>
 struct BlockwiseWeight {
   using Table =
@@ -132,15 +38,6 @@ struct BlockwiseWeight {
   const uint8_t* all_codes;
   const float *scales, *values;
   int64_t groups;  // In each column.
-  static constexpr bool is_known_finite = false;
-
-  static int term(int byte, int high) { return 2 * byte + 1 - high; }
-
-  const Table* kept_tables(int64_t) const { return nullptr; }
-
-  const uint8_t* codes(int64_t begin, int64_t, int64_t bytes_each, uint8_t*) const {
-    return all_codes + begin * bytes_each;
-  }
 
   Table table(int64_t column, int64_t group) const {
     return Table{map_sixteen(values, [scale = V(scales[column * groups + group])](V value) {
@@ -169,36 +66,30 @@ std::array<int, kUnit> order_of_terms() {
   const auto bytes = std::bit_cast<Places>(table(own_number));
   const auto halves = std::bit_cast<Places>(table(one_if_high));
   std::array<int, kUnit> order;
-  std::ranges::transform(bytes, halves, order.begin(), Weight::term);
+  std::ranges::transform(bytes, halves, order.begin(),
+                         [](int byte, int is_high) { return 2 * byte + 1 - is_high; });
   return order;
 }
 
-// Calls `body(k, weights)` for each unit of the first `depth` terms of a column.
+// Calls `body(k, weights)` for each unit of a column.
 template <class Weight, class Body>
 [[gnu::always_inline]] inline void for_each_unit(const Weight& weight, const uint8_t* codes,
                                                  int64_t column, int64_t group, int64_t depth,
                                                  Body body) {
   using Table = typename Weight::Table;
-  int64_t k = 0;
-  const auto use = [&](const Table* table, int64_t last) __attribute__((always_inline)) {
-    for (; k < last; ++table) {
-      __builtin_prefetch(codes + 2048);
-      __builtin_prefetch(table + 64);
-      for (const int64_t end = std::min(k + group, last); k < end;
-           k += kUnit, codes += kUnitBytes) {
-        body(k, (*table)(codes));
-      }
-    }
-  };
-  if (const Table* kept = weight.kept_tables(column)) return use(kept, depth);
   // A table is a long chain of instructions. Several are made side by side, or each would be
   // waited for.
   constexpr int64_t kTables = 16;
   Table tables[kTables];
-  for (int64_t first = 0; k < depth; first += kTables) {
+  for (int64_t first = 0, k = 0; k < depth; first += kTables) {
     const int64_t last = std::min(k + kTables * group, depth);
     for (int64_t i = 0; k + i * group < last; ++i) tables[i] = weight.table(column, first + i);
-    use(tables, last);
+    for (const Table* table = tables; k < last; ++table) {
+      __builtin_prefetch(codes + 2048);
+      for (const int64_t end = k + group; k < end; k += kUnit, codes += kUnitBytes) {
+        body(k, (*table)(codes));
+      }
+    }
   }
 }
 
@@ -237,19 +128,6 @@ Matrix arrange_inputs(const Matrix& a, float* arranged) {
   return Matrix::row_major(arranged, a.rows, a.columns, a.columns);
 }
 
-// torchao pads its rows with zeros. Times finite weights they change no sum.
-Matrix without_padding(Matrix a) {
-  const auto ends_in_zeros = [&](int64_t row) {
-    const float* const end = a.direct<float>() + row * a.row_stride + a.columns;
-    return std::all_of(end - kUnit, end, [](float x) { return x == 0; });
-  };
-  while (a.columns > 0 &&
-         std::ranges::all_of(std::views::iota(int64_t{0}, a.rows), ends_in_zeros)) {
-    a.columns -= kUnit;
-  }
-  return a;
-}
-
 // `product` has no b.
 template <class Weight>
 void multiply_codes(Product product, const Weight& weight, int64_t group) {
@@ -257,12 +135,9 @@ void multiply_codes(Product product, const Weight& weight, int64_t group) {
                                       add_up<Weight, kMostRows>};
   const int64_t rows = product.c.rows, bytes_each = product.a.columns / 2;
   const Scratch<float> inputs(rows * product.a.columns);
-  product.a = arrange_inputs<Weight>(product.a, inputs);
-  const Matrix a =
-      rows <= kMostRows && weight.is_known_finite ? without_padding(product.a) : product.a;
+  const Matrix a = product.a = arrange_inputs<Weight>(product.a, inputs);
   parallel_for(product.c.columns, kStrip, [&](int64_t begin, int64_t end) {
-    const Scratch<uint8_t> buffer(kStrip * bytes_each);
-    const uint8_t* codes = weight.codes(begin, end, bytes_each, buffer);
+    const uint8_t* codes = weight.all_codes + begin * bytes_each;
     Product strip = product.block(0, begin, rows, end - begin);
     if (rows <= kMostRows) {
       float sums[kMostRows * kStrip];
@@ -285,11 +160,6 @@ void multiply_codes(Product product, const Weight& weight, int64_t group) {
 }
 
 }  // namespace
-
-void run(const Int4Product& args, Operands operands) {
-  multiply_codes({.a = Matrix::of(operands[1]), .c = Matrix::of(operands[0])},
-                 TiledWeight(operands[2], operands[3]), args.group);
-}
 
 void run(const BlockwiseProduct& args, Operands operands) {
   Product product{.a = Matrix::of(operands[1]), .c = Matrix::of(operands[0])};

@@ -5,12 +5,6 @@
 
 namespace mapdev::kernels {
 
-// The codes are in CUDA's tiles, and q stands for (q - 8) * scale + zero, rounded to bfloat16.
-// Operands: out, a, the dense tiles, and dense [depth / group, columns, 2] of scales and zeros.
-struct Int4Product {
-  int64_t group;
-};
-
 // The codes are in the format of blocks.h, and what they stand for is rounded to the dtype of `a`.
 // A block is a multiple of 32 and divides the depth.
 // Operands: out, a, codes, scales, table, bias. The bias may be absent.

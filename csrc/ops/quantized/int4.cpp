@@ -3,7 +3,7 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/constant_pad_nd.h>
 
-#include "kernels/quantized/nibbles.h"
+#include "kernels/quantized/int4.h"
 #include "ops/support/front_end.h"
 
 namespace mapdev::ops {
@@ -33,6 +33,7 @@ Tensor _weight_int4pack_mm(const Tensor& input, const Tensor& tiles, int64_t gro
               input.dtype(), input.sizes());
   const int64_t depth = input.size(1);
   TORCH_CHECK(tiles.dtype() == at::kInt && tiles.dim() == 4 && tiles.size(2) == 32 &&
+                  std::has_single_bit(uint64_t(tiles.size(3))) &&
                   tiles.size(1) * tiles.size(3) * 32 == depth,
               "_weight_int4pack_mm : expect B to be a result of _convert_weight_to_int4pack with a "
               "depth of ",

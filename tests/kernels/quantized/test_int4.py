@@ -24,26 +24,36 @@ def test_the_tiles_are_cudas():
         assert found == sum(it << 4 * i for i, it in enumerate(nibbles))
 
 
+def on_the_cpu(x, codes, group, pairs):
+    packed = torch._convert_weight_to_int4pack_for_cpu(codes.int(), 1)
+    return torch._weight_int4pack_mm_for_cpu(x, packed, group, pairs)
+
+
 @pytest.mark.parametrize(
     ("rows", "inner", "group"),
-    [(1, 8, 128), (5, 2, 32), (70, 4, 256), (0, 8, 64), (2, 8, 32), (4, 2, 64)],
+    [(1, 8, 128), (5, 2, 32), (70, 4, 256), (0, 8, 64), (2, 8, 32), (31, 2, 64)],
 )
 def test_the_product(rows, inner, group):
-    codes = torch.randint(16, (136, 512), dtype=torch.uint8)
-    x, pairs = (
-        sample(rows, 512, dtype=torch.bfloat16),
-        sample(512 // group, 136, 2, dtype=torch.bfloat16),
-    )
-    scales, zeros = pairs.double().permute(2, 1, 0).repeat_interleave(group, 2)
-    weight = ((codes.double() - 8) * scales + zeros).bfloat16()
-    got = torch._weight_int4pack_mm(
-        x.to("mapdev"), tiles_of(codes, inner), group, pairs.to("mapdev")
-    )
-    assert_same(got, (x.double() @ weight.double().T).bfloat16(), rtol=2**-7, atol=1e-3)
+    """The CPU takes only multiples of 16 columns, and here the last panel is short."""
+    codes = torch.randint(16, (144, 512), dtype=torch.uint8)
+    x = sample(rows, 512, dtype=torch.bfloat16)
+    pairs = sample(512 // group, 144, 2, dtype=torch.bfloat16)
+    ours = x.to("mapdev"), tiles_of(codes[:136], inner), group, pairs[:, :136].to("mapdev")
+    expected = on_the_cpu(x, codes, group, pairs)[:, :136]
+    assert_same(torch._weight_int4pack_mm(*ours), expected, rtol=2**-7, atol=1e-3)
+
+
+@pytest.mark.parametrize("value", [torch.inf, torch.nan, 2e38, 1e-30])
+def test_an_extreme_input(value):
+    codes, pairs = torch.randint(16, (32, 64), dtype=torch.uint8), torch.full((2, 32, 2), 1 / 32)
+    x, pairs = torch.zeros(2, 64, dtype=torch.bfloat16), pairs.bfloat16()
+    x[1, 30] = value
+    got = torch._weight_int4pack_mm(x.to("mapdev"), tiles_of(codes, 2), 32, pairs.to("mapdev"))
+    assert_same(got, on_the_cpu(x, codes, 32, pairs), rtol=2**-7, atol=0)
 
 
 @pytest.mark.parametrize("rows", [1, 3, 9])
-def test_packed_codes_and_tables_follow_their_sources(rows):
+def test_packed_codes_and_scales_follow_their_sources(rows):
     x = sample(rows, 1024, dtype=torch.bfloat16).round()
     x[:, 900:] = 0  # As torchao pads it.
     codes, pairs = torch.randint(16, (136, 1024)), torch.randint(-2, 3, (32, 136, 2))
