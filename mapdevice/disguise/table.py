@@ -70,6 +70,8 @@ SECTIONS = (
     _workaround(DYNAMO, "dynamo"),
     _workaround(INDUCTOR, "inductor"),
     _workaround("torch.nn.attention.flex_attention", "flex_attention"),
+    _workaround("torch.nested._internal.sdpa", "layouts", "jagged_attention"),
+    _workaround("torch.sparse._triton_ops", "layouts", "sparse_blocks"),
     _workaround(DYNAMO, "triton", "devices"),
     Section(WORKAROUNDS, "triton", _rows("workarounds.triton", "autotuner"), IfUnfit.WARN),
     _as_cuda(Moment.AT_ONCE, "device_names"),

@@ -277,3 +277,12 @@ def test_a_packed_weight_follows_a_pointer_that_no_argument_names():
     assert [(x @ weight.t())[0, 0].item() for _ in range(6)] == [300] * 6
     write_through[(1,)](torch.tensor([weight.data_ptr()], device="mapdev"))
     assert (x @ weight.t())[0, 0].item() == 304
+
+
+def test_pytorchs_own_kernel_for_sparse_blocks():
+    from torch.sparse._triton_ops import bsr_dense_mm
+
+    a, b = torch.randint(-3, 4, (32, 48)).float(), torch.randint(-3, 4, (48, 16)).float()
+    a[:16, 16:32] = 0
+    got = bsr_dense_mm(a.to("mapdev").to_sparse_bsr(16), b.to("mapdev"))
+    assert got.tolist() == (a @ b).tolist()

@@ -205,3 +205,23 @@ def test_projections_of_nested_sequences_are_padded_to_eight():
         expected[:, i, :, : len(part)] = (part + bias).view(-1, 3, 2, 2).permute(1, 2, 0, 3)
     expected[0] /= 2**0.5
     assert_same(torch._transform_bias_rescale_qkv(x, bias.to("mapdev"), 2), expected.unbind())
+
+
+@pytest.mark.parametrize("is_causal", [False, True])
+@pytest.mark.cpu_operands  # PyTorch keeps the longest length in a tensor on the host.
+def test_jagged_attention_has_a_fused_kernel(is_causal):
+    values, lengths = sample(30, 2, 16), [2, 1, 27]
+    ours, theirs = values.to("mapdev").requires_grad_(), values.requires_grad_()
+    offsets = torch.tensor([0, 2, 3, 30], device="mapdev")
+    x = torch.nested.nested_tensor_from_jagged(ours, offsets).transpose(1, 2)
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.EFFICIENT_ATTENTION):
+        got = F.scaled_dot_product_attention(x, x, x, is_causal=is_causal).transpose(1, 2).values()
+    each = [
+        F.scaled_dot_product_attention(it, it, it, is_causal=is_causal)
+        for it in theirs.transpose(0, 1).split(lengths, 1)
+    ]
+    expected = torch.cat(each, 1).transpose(0, 1)
+    assert_same(got, expected)
+    for result in (got, expected):
+        result.square().sum().backward()
+    assert_same(ours.grad, theirs.grad, rtol=1e-4, atol=1e-4)
