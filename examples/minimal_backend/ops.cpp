@@ -314,7 +314,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   m.impl("addmm", addmm);
 
   // These never reach a fallback. PyTorch's form for any device raises, or is less exact.
-  for (const char* name : {"convolution", "convolution_backward", "mode.values",
+  for (const char* name : {"addr.out", "convolution", "convolution_backward", "mode.values",
                            "native_group_norm", "native_layer_norm"}) {
     m.impl(name, torch::CppFunction::makeFromBoxedFunction<fall_back>());
   }

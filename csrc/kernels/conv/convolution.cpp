@@ -3,6 +3,7 @@
 #include "kernels/conv/convolution.h"
 
 #include "kernels/conv/bands.h"
+#include "kernels/conv/depthwise.h"
 #include "kernels/conv/direct.h"
 #include "kernels/conv/filters.h"
 #include "kernels/conv/patches.h"
@@ -158,8 +159,6 @@ void convolve(const Convolution& args, Operands operands, const Epilogue* epilog
 }  // namespace
 
 void run(const Convolution& args, Operands operands) { convolve(args, operands, nullptr); }
-
-void run(const DepthwiseConvolution& args, Operands operands);
 
 void run(const FusedConvolution& args, Operands operands) {
   const int dims = operands[0].ndim - 2;

@@ -1,6 +1,7 @@
 // Depthwise convolution. Its matrix products would have a single row, so it runs on the stencil
 // engine instead, with a register of weights for each tap.
-#include "kernels/conv/convolution.h"
+#include "kernels/conv/depthwise.h"
+
 #include "kernels/conv/filters.h"
 #include "kernels/image/stencil.h"
 

@@ -57,15 +57,18 @@ using V = Vec<float>;
 template <class T>
 concept HalfPrecision = std::same_as<T, Half> || std::same_as<T, BFloat16>;
 
+constexpr int kHalvesInLine = 32;
+
+// These fetch the next tile now, since nothing touches memory while this one is worked on.
 template <HalfPrecision Narrow>
 void convert(float* target, const Narrow* source, int64_t count, int64_t to_next = kTile) {
   int64_t i = 0;
-#pragma GCC unroll 2
-  for (; i + 2 * V::kLanes <= count; i += 2 * V::kLanes) {
-    // The next tile is fetched now, since nothing reads memory while this one is worked on.
+  for (; i + kHalvesInLine <= count; i += kHalvesInLine) {
     __builtin_prefetch(source + i + to_next, 0, 2);
-    load_widened(source + i).store(target + i);
-    load_widened(source + i + V::kLanes).store(target + i + V::kLanes);
+#pragma GCC unroll 8
+    for (int j = 0; j < kHalvesInLine; j += V::kLanes) {
+      load_widened(source + i + j).store(target + i + j);
+    }
   }
   for (; i + V::kLanes <= count; i += V::kLanes) load_widened(source + i).store(target + i);
   for (; i < count; ++i) target[i] = source[i];
@@ -73,10 +76,15 @@ void convert(float* target, const Narrow* source, int64_t count, int64_t to_next
 
 inline void convert(BFloat16* target, const float* source, int64_t count) {
   int64_t i = 0;
-  for (; i + 2 * V::kLanes <= count; i += 2 * V::kLanes) {
-    isa::store_upper_halves(target + i, round_to_bfloats(V::load(source + i)),
-                            round_to_bfloats(V::load(source + i + V::kLanes)));
+  for (; i + kHalvesInLine <= count; i += kHalvesInLine) {
+    __builtin_prefetch(target + i + kTile, 1, 2);
+#pragma GCC unroll 4
+    for (int j = 0; j < kHalvesInLine; j += 2 * V::kLanes) {
+      isa::store_upper_halves(target + i + j, round_to_bfloats(V::load(source + i + j)),
+                              round_to_bfloats(V::load(source + i + j + V::kLanes)));
+    }
   }
+  for (; i + V::kLanes <= count; i += V::kLanes) store_narrowed(target + i, V::load(source + i));
   for (; i < count; ++i) target[i] = source[i];
 }
 

@@ -52,11 +52,11 @@ template <int Lines, class T, class Stored>
 void add_lines(const T* weights, const Stored* lines, int64_t stride, int64_t length, T* sums) {
   using V = Vec<T>;
   V factors[Lines];
-#pragma GCC unroll 4
+#pragma GCC unroll 8
   for (int n = 0; n < Lines; ++n) factors[n] = weights[n];
   for_each_vec<T>(length, [&](int64_t j, auto count) __attribute__((always_inline)) {
     V terms = factors[0] * load_widened(lines + j, count);
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (int n = 1; n < Lines; ++n) {
       terms = fma(factors[n], load_widened(lines + n * stride + j, count), terms);
     }
@@ -84,6 +84,9 @@ void add_product(const Product& part, T* sums, int64_t pitch) {
       }
     };
     int64_t n = 0;
+    if constexpr (!ByDots) {  // Each pass also loads and stores the sums.
+      for (; n + 2 * kLines <= count; n += 2 * kLines) add.template operator()<2 * kLines>(n);
+    }
     for (; n + kLines <= count; n += kLines) add.template operator()<kLines>(n);
     for (; n < count; ++n) add.template operator()<1>(n);
   });

@@ -17,7 +17,7 @@ using Words = Vec<int32_t>;
 
 constexpr int kCodes = 8;                                   // In a word.
 constexpr int kVectors = 2, kWidth = kVectors * V::kLanes;  // The columns of a panel.
-constexpr int64_t kStrip = 64;                              // The columns that a thread takes.
+constexpr int64_t kStrip = 32;                              // The columns that a thread takes.
 constexpr int kRowsAtOnce = 4;
 constexpr int64_t kMostRows = 32;  // More pay for a wide copy of the weights.
 

@@ -292,14 +292,14 @@ def mending_rows(op: OpInfo, function: Callable[..., Any]) -> Callable[..., Any]
 
 def with_all_results(op: OpInfo) -> Callable[..., Any]:
     """Outside training, the CPU's batch norm returns no statistics. PyTorch declares the running
-    ones for an accelerator, so those are their reference."""
+    ones for an accelerator, which may do either."""
     if op.name not in ("native_batch_norm", "_native_batch_norm_legit"):
         return op
 
     def normalise(*args: Any, **kwargs: Any) -> Any:
         result, mean, scale = op(*args, **kwargs)
-        if result.is_cpu and not mean.numel() and isinstance(args[3], Tensor) and not args[5]:
-            return result, args[3].to(mean), (args[4].double() + args[7]).rsqrt().to(scale)
+        if not mean.numel() and isinstance(args[3], Tensor) and not args[5]:
+            return result, args[3].to(mean), (args[4].cpu().double() + args[7]).rsqrt().to(scale)
         return result, mean, scale
 
     return normalise
