@@ -213,19 +213,14 @@ Block* BlockCache::merge(Block* block) {
 
 void BlockCache::insert_cached(Block* block) {
   if (!block->is_mapped) return void(unmapped_[block->address] = block);
-  if (spare_node_) {
-    spare_node_.value() = block;
-    cached_.insert(std::move(spare_node_));
-  } else {
-    cached_.insert(block);
-  }
+  cached_.insert(block);
   if (block->is_split() && !block->is_expandable)
     count(stats_.inactive_split, stats_.inactive_split_bytes, *block, +1);
 }
 
 void BlockCache::erase_cached(Block* block) {
   if (!block->is_mapped) return void(unmapped_.erase(block->address));
-  spare_node_ = cached_.extract(block);
+  cached_.erase(block);
   if (block->is_split() && !block->is_expandable)
     count(stats_.inactive_split, stats_.inactive_split_bytes, *block, -1);
 }

@@ -17,6 +17,9 @@ failures:
   - op: take
     check: compile
     reason: Inductor returns a view of a 0-dim input.
+  - op: put
+    check: compile
+    reason: Inductor cannot compile the gradient for a 0-dim index.
   - op: [masked_select, unique]
     check: compile
     reason: Inductor's own assertion about the result's size or strides fails.

@@ -11,7 +11,9 @@ import pytest
 
 from support import ROOT
 
-SOURCES = [Path(__file__).with_name(name) for name in ("driver_test.cpp", "api_test.cpp")]
+SOURCES = [
+    Path(__file__).with_name(f"{name}_test.cpp") for name in ("driver", "api", "packed_copies")
+]
 CASES = re.findall(
     r"^TEST\((?!planted)(\w+)\)", "".join(map(Path.read_text, SOURCES)), re.MULTILINE
 )

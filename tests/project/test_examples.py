@@ -48,6 +48,14 @@ def test_the_minimal_backend_trains_as_the_cpu_does_and_conforms(tmp_path):
 
 
 @pytest.mark.slow
+def test_the_minimal_backend_raises_no_false_alarm(tmp_path):
+    command = f"""python -m mapdevice_tools conformance --dtype float32 \\
+        --device toy --import examples.minimal_backend --samples 2 --output {tmp_path} \\
+        --expected-failures examples/minimal_backend/expected_failures.yaml"""
+    assert "\nPASSED: " in follow("sh", command)
+
+
+@pytest.mark.slow
 def test_the_minimal_backend_keeps_out_of_the_books_traps():
     program = """if True:
         import pytest, torch, examples.minimal_backend
@@ -58,13 +66,13 @@ def test_the_minimal_backend_keeps_out_of_the_books_traps():
         x = torch.ones(2**24 + 8).to("toy")
         with pytest.raises(RuntimeError, match="single memory location"):
             x[1:].copy_(x[:-1])
+        norm = torch.nn.BatchNorm1d(3, momentum=1).to("toy")
         # The tool once crashed here, on an op whose only composite is in Python.
         from mapdevice_tools.conformance._checks._torch_private import DispatchRecorder
         with DispatchRecorder("toy") as recorder:
-            torch.nn.LayerNorm(3).to("toy")(a.weight)
+            norm(a.weight)
         assert recorder.has_kernel["aten::native_batch_norm"] is False
-        with pytest.raises(NotImplementedError, match="running statistics"):
-            torch.nn.BatchNorm1d(3).to("toy")(a.weight)
+        torch.testing.assert_close(norm.running_mean.cpu(), a.weight.detach().cpu().mean(0))
         print(int(x.sum().item()))
     """
     assert int(follow("python", program)) == 2**24 + 8

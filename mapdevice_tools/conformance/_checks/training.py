@@ -32,7 +32,12 @@ def module_trials(info: Any, dtype: torch.dtype, sampling: Sampling) -> Iterator
             module = _construct(info, sample, dtype).train(mode == "training")
             call = sample.forward_input
             function = _infer if mode == "inference" else _forward_and_backward
-            yield Comparison(f"{number}/{mode}", function, (module, *call.args), call.kwargs)
+            # A layer is a chain of sums, and a device may split it into other ops than the CPU.
+            closeness = Closeness(terms=sum(it.numel() for it in module.parameters()))
+            arguments = (module, *call.args)
+            yield Comparison(
+                f"{number}/{mode}", function, arguments, call.kwargs, closeness=closeness
+            )
 
 
 def _construct(info: Any, sample: Any, dtype: torch.dtype) -> nn.Module:
