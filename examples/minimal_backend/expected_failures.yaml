@@ -7,6 +7,12 @@ failures:
     reason: It has no sparse tensors, and raises.
   - op: nn.Transformer
     reason: It has no nested tensors, which inference with a padding mask makes, and raises.
+  - op: nn.functional.linear_cross_entropy.chunked*
+    dtype: [float16, bfloat16]
+    reason: PyTorch's Python code for this op picks a float32 accumulator only for the CPU and CUDA.
+  - op: "polygamma.polygamma_n_[1-4]"
+    dtype: float16
+    reason: A step in PyTorch's formula for the gradient overflows half precision.
 
   # The fallback passes on the faults of the CPU's own kernels.
   - op: [narrow_copy, nn.functional.avg_pool3d]

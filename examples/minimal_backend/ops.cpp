@@ -78,6 +78,11 @@ Scalar item(const Tensor& self) { return seen_from_host(self).item(); }
 // PyTorch's `cpu_fallback` copies them instead. That hides which of them overlap, and loses writes
 // that an op does not declare, such as those to batch norm's running statistics.
 
+auto layout_of(const Tensor& tensor) {
+  return std::tuple(tensor.sizes(), tensor.strides(), tensor.storage_offset(), tensor.is_conj(),
+                    tensor.is_neg());
+}
+
 class Loans {
  public:
   Tensor lend(const Tensor& own) {
@@ -104,9 +109,7 @@ class Loans {
         ours.set_data_ptr_noswap(ours.allocator()->clone(theirs.data(), theirs.nbytes()));
         ours.set_nbytes(theirs.nbytes());
       }
-      if (!own.sizes().equals(borrowed.sizes()) || !own.strides().equals(borrowed.strides())) {
-        copy_layout(borrowed, own);
-      }
+      if (layout_of(own) != layout_of(borrowed)) copy_layout(borrowed, own);
     }
   }
 
@@ -154,15 +157,16 @@ void fall_back(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
       schema.name() == "aten::set_" || std::ranges::any_of(schema.returns(), is_view);
   TORCH_CHECK_NOT_IMPLEMENTED(!shares_memory && !std::getenv("TOY_NO_FALLBACK"), op.operator_name(),
                               " has no toy kernel for these arguments");
-  const bool takes_host_indices = schema.name().find("index") != std::string::npos;
   Loans loans;
   for (c10::IValue& value : std::span(*stack).last(schema.arguments().size())) {
-    // The CPU would take a tensor that was left there, which no accelerator does.
-    const bool is_stray = value.isTensor() && value.toTensor().is_cpu() && value.toTensor().dim();
-    TORCH_CHECK(!is_stray || takes_host_indices, op.operator_name(),
-                ": Expected all tensors to be on the same device, but one is on the CPU");
+    const bool are_indices = value.isOptionalTensorList();
     if (value.isDevice()) value = c10::Device(at::kCPU);
-    change_tensors(value, [&](const Tensor& tensor) { return loans.lend(tensor); });
+    change_tensors(value, [&](const Tensor& tensor) {
+      // The CPU would take a tensor that was left there, which no accelerator does.
+      TORCH_CHECK(are_indices || !tensor.is_cpu() || tensor.dim() == 0, op.operator_name(),
+                  ": Expected all tensors to be on the same device, but one is on the CPU");
+      return loans.lend(tensor);
+    });
   }
   op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
   loans.settle();
@@ -314,8 +318,9 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   m.impl("addmm", addmm);
 
   // These never reach a fallback. PyTorch's form for any device raises, or is less exact.
-  for (const char* name : {"addr.out", "convolution", "convolution_backward", "mode.values",
-                           "native_group_norm", "native_layer_norm"}) {
+  for (const char* name :
+       {"addr", "addr.out", "conj_physical.out", "convolution", "convolution_backward",
+        "mode.values", "native_group_norm", "native_layer_norm"}) {
     m.impl(name, torch::CppFunction::makeFromBoxedFunction<fall_back>());
   }
 }

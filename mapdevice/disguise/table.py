@@ -91,6 +91,7 @@ SECTIONS = (
     _rules(Moment.AT_ONCE, "dtypes"),
     _rules(Moment.AT_ONCE, "rules"),
     _rules(Moment.AT_ONCE, "attention"),
+    _rules("torch.nested._internal.sdpa", "attention", "jagged"),
     _rules(Moment.AT_ONCE, "fft"),
     _rules(Moment.AT_ONCE, "recurrent"),
     _rules("mapdevice.distributed", "nccl"),

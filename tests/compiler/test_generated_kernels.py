@@ -250,7 +250,8 @@ def test_the_generic_instruction_set():
 @pytest.mark.skipif("generic" not in torch.mapdev.get_arch_list(), reason="It was not built")
 def test_a_scalar_sum_does_not_drift():
     code = """
-        total = torch.compile(torch.sum)(torch.full((4000,), 0.1, device="mapdev"))
-        print(total.item())
+        short, long = (torch.full((n,), 0.1, device="mapdev") for n in (4000, 8000))
+        print(*map(float, torch.compile(lambda: (short.sum(), long.sum()))()))
     """
-    assert float(run_python(code, MAPDEV_ISA="generic").stdout) == pytest.approx(400, rel=1e-7)
+    totals = map(float, run_python(code, MAPDEV_ISA="generic").stdout.split())
+    assert list(totals) == pytest.approx([400, 800], rel=1e-7)

@@ -49,7 +49,7 @@ def test_the_minimal_backend_trains_as_the_cpu_does_and_conforms(tmp_path):
 
 @pytest.mark.slow
 def test_the_minimal_backend_raises_no_false_alarm(tmp_path):
-    command = f"""python -m mapdevice_tools conformance --dtype float32 \\
+    command = f"""python -m mapdevice_tools conformance --dtype float32,complex64 \\
         --device toy --import examples.minimal_backend --samples 2 --output {tmp_path} \\
         --expected-failures examples/minimal_backend/expected_failures.yaml"""
     assert "\nPASSED: " in follow("sh", command)
@@ -63,6 +63,8 @@ def test_the_minimal_backend_keeps_out_of_the_books_traps():
         b.weight = a.weight
         torch.nn.Sequential(a, b).to("toy")
         assert a.weight is b.weight and a.weight.device.type == "toy"
+        with pytest.raises(RuntimeError, match="same device"):
+            torch.cat([a.weight, torch.ones(1, 3)])
         x = torch.ones(2**24 + 8).to("toy")
         with pytest.raises(RuntimeError, match="single memory location"):
             x[1:].copy_(x[:-1])

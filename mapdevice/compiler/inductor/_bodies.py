@@ -83,6 +83,11 @@ class Body(cpp.CppKernel):
         """The helper keeps a long sum accurate, at a cost. Cutting it into parts does that too."""
         return not self.sums_in_parts and bool(super().need_use_acc_helper(*args))
 
+    def _use_acc_helper(self, kind: str, *args: Any, use_scalar: bool = False) -> None:
+        """Our scalar sums need none. After a vector loop, its total would replace a tail's."""
+        if not (kind == "sum" and use_scalar):
+            super()._use_acc_helper(kind, *args, use_scalar=use_scalar)
+
     def take_invariants(self, var: str) -> list[str]:
         """Removes the definitions that do not change with `var`, so they can precede its loop.
 
@@ -123,8 +128,7 @@ class ScalarBody(Body):
 
     def reduction(self, dtype: Any, src_dtype: Any, reduction_type: Any, value: Any) -> Any:
         """One float would gather all the rounding that a vector spreads over its lanes."""
-        is_float_sum = reduction_type == "sum" and dtype == torch.float32
-        if is_float_sum and not self.need_use_acc_helper(reduction_type, dtype, True):
+        if reduction_type == "sum" and dtype == torch.float32:
             dtype = torch.float64
         return super().reduction(dtype, src_dtype, reduction_type, value)
 

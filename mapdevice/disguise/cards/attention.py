@@ -17,7 +17,7 @@ from mapdevice.disguise.as_cuda.two_faces import show
 from mapdevice.disguise.cards import GPU, refuse
 from mapdevice.disguise.cards._torch_private import attention_order
 from mapdevice.disguise.cards.dtypes import HALVES
-from mapdevice.disguise.changes import call
+from mapdevice.disguise.changes import Function, call, wrap
 from mapdevice.disguise.patching import Patch
 
 FLASH, EFFICIENT, CUDNN, MATH = "FLASH_ATTENTION", "EFFICIENT_ATTENTION", "CUDNN_ATTENTION", "MATH"
@@ -56,6 +56,18 @@ def patches() -> Iterator[Patch]:
             f"torch.backends.cuda.can_use_{name}_attention", reason, show(_can_use(backend))
         )
     yield Patch("torch.backends.cuda.is_flash_attention_available", reason, show(lambda: True))
+
+
+def jagged() -> Iterator[Patch]:
+    yield Patch(
+        "torch.nested._internal.sdpa.can_use_efficient_attention",
+        "Jagged tensors get only those fused kernels that the card has.",
+        wrap(_has_kernel_for_jagged),
+    )
+
+
+def _has_kernel_for_jagged(original: Function, params: Any, debug: bool = False) -> bool:
+    return original(params, debug) and any(_can_use(it)(params) for it in (FLASH, EFFICIENT))
 
 
 def choose(it: Attention) -> str | None:

@@ -29,7 +29,7 @@ def sparse_blocks() -> Iterator[Patch]:
 
 
 def _can_fuse(original: Function, params: Any, debug: bool = False) -> bool:
-    """Our one kernel stands in for the flash kernel too. Its limits are those of a GPU's."""
+    """Our one kernel stands in for the flash kernel too."""
     query, key, value = tensors = params.query, params.key, params.value
     if query.device.type != "mapdev":
         return bool(original(params, debug))
@@ -41,6 +41,8 @@ def _can_fuse(original: Function, params: Any, debug: bool = False) -> bool:
     return (
         is_asked_for
         and all(it.dim() == 4 and it._ragged_idx == 2 and it.size(3) % 8 == 0 for it in tensors)
+        # PyTorch would pass the running sum of these lengths as if it were the offsets.
+        and all(it.lengths() is None for it in tensors)
         and query.size(1) == key.size(1) == value.size(1)
         and query.size(3) == key.size(3)
     )

@@ -75,6 +75,9 @@ class Closeness:
             return True
         wide = expected.in_double()
         truth = reference if wide is None else _in_double(wide.to(dtype))
+        if wide is not None and dtype == torch.float16:
+            # At the edge of the range, one rounding decides between a number and infinity.
+            truth = torch.where(truth.isinf() & actual.isfinite(), wide, truth)
         if self._is_near(actual, truth, dtype):
             return True
         noise = self._noise(expected)

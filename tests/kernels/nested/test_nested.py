@@ -225,3 +225,11 @@ def test_jagged_attention_has_a_fused_kernel(is_causal):
     for result in (got, expected):
         result.square().sum().backward()
     assert_same(ours.grad, theirs.grad, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.cpu_operands
+def test_jagged_attention_refuses_sequences_with_holes():
+    dense, lengths = sample(3, 6, 2, 16).to("mapdev"), torch.tensor([3, 2, 4], device="mapdev")
+    x = torch.nested.narrow(dense, 1, 0, lengths, layout=torch.jagged).transpose(1, 2)
+    with pytest.raises(RuntimeError, match="No viable backend"):
+        F.scaled_dot_product_attention(x, x, x)

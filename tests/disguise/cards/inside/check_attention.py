@@ -81,3 +81,15 @@ def test_the_scores_are_held_where_no_backend_fuses():
     holds_scores(torch.float64)  # For cuBLAS's workspace.
     assert not holds_scores(torch.float16)
     assert holds_scores(torch.bfloat16) == (GPU.capability < (8, 0))
+
+
+def test_jagged_tensors_get_flash_attention_where_the_card_has_it():
+    values = torch.ones(5, 2, 8, device="cuda", dtype=torch.float16)
+    offsets = torch.tensor([0, 2, 5], device="cuda")
+    x = torch.nested.nested_tensor_from_jagged(values, offsets).transpose(1, 2)
+    with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
+        if GPU.capability >= (8, 0):
+            assert F.scaled_dot_product_attention(x, x, x).values().eq(1).all()
+        else:
+            with pytest.raises(RuntimeError, match="No viable backend"):
+                F.scaled_dot_product_attention(x, x, x)
