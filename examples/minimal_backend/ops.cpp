@@ -317,9 +317,9 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   m.impl("mm", mm);
   m.impl("addmm", addmm);
 
-  // These never reach a fallback. PyTorch's form for any device raises, or is less exact.
+  // These never reach a fallback. PyTorch's form for any device raises, or differs.
   for (const char* name :
-       {"addr", "addr.out", "conj_physical.out", "convolution", "convolution_backward",
+       {"addr", "addr_", "addr.out", "conj_physical_", "convolution", "convolution_backward",
         "mode.values", "native_group_norm", "native_layer_norm"}) {
     m.impl(name, torch::CppFunction::makeFromBoxedFunction<fall_back>());
   }

@@ -298,7 +298,7 @@ def with_all_results(op: OpInfo) -> Callable[..., Any]:
 
     def normalise(*args: Any, **kwargs: Any) -> Any:
         result, mean, scale = op(*args, **kwargs)
-        if not mean.numel() and isinstance(args[3], Tensor) and not args[5]:
+        if isinstance(args[3], Tensor) and mean.numel() < args[3].numel() and not args[5]:
             return result, args[3].to(mean), (args[4].cpu().double() + args[7]).rsqrt().to(scale)
         return result, mean, scale
 
