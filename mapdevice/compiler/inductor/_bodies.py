@@ -83,10 +83,10 @@ class Body(cpp.CppKernel):
         """The helper keeps a long sum accurate, at a cost. Cutting it into parts does that too."""
         return not self.sums_in_parts and bool(super().need_use_acc_helper(*args))
 
-    def _use_acc_helper(self, kind: str, *args: Any, use_scalar: bool = False) -> None:
+    def _use_acc_helper(self, kind: str, *args: Any, **options: Any) -> None:
         """Our scalar sums need none. After a vector loop, its total would replace a tail's."""
-        if not (kind == "sum" and use_scalar):
-            super()._use_acc_helper(kind, *args, use_scalar=use_scalar)
+        if not (kind == "sum" and options.get("use_scalar")):
+            super()._use_acc_helper(kind, *args, **options)
 
     def take_invariants(self, var: str) -> list[str]:
         """Removes the definitions that do not change with `var`, so they can precede its loop.
