@@ -13,6 +13,8 @@ __all__ = ["TorchDispatchMode", "tree_flatten", "tree_unflatten"]
 
 # The modules whose import shows that a program is about to compile.
 DYNAMO, INDUCTOR = "torch._dynamo", "torch._inductor.compile_fx"
+JAGGED_ATTENTION = "torch.nested._internal.sdpa"
+SPARSE_TRITON_OPS = "torch.sparse._triton_ops"
 
 
 def aten_overloads() -> list[str]:

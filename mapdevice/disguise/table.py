@@ -15,7 +15,7 @@ from collections.abc import Callable, Collection, Iterable
 
 import mapdevice_settings as settings
 from mapdevice._imports import after_import
-from mapdevice._torch_private import DYNAMO, INDUCTOR
+from mapdevice._torch_private import DYNAMO, INDUCTOR, JAGGED_ATTENTION, SPARSE_TRITON_OPS
 from mapdevice.disguise.patching import IfUnfit, Moment, Patch, Section, apply
 
 WORKAROUNDS, AS_CUDA, CARD, DRY_RUN = "workarounds", "as-cuda", "card", "dry run"
@@ -70,8 +70,8 @@ SECTIONS = (
     _workaround(DYNAMO, "dynamo"),
     _workaround(INDUCTOR, "inductor"),
     _workaround("torch.nn.attention.flex_attention", "flex_attention"),
-    _workaround("torch.nested._internal.sdpa", "layouts", "jagged_attention"),
-    _workaround("torch.sparse._triton_ops", "layouts", "sparse_blocks"),
+    _workaround(JAGGED_ATTENTION, "layouts", "jagged_attention"),
+    _workaround(SPARSE_TRITON_OPS, "layouts", "sparse_blocks"),
     _workaround(DYNAMO, "triton", "devices"),
     Section(WORKAROUNDS, "triton", _rows("workarounds.triton", "autotuner"), IfUnfit.WARN),
     _as_cuda(Moment.AT_ONCE, "device_names"),
@@ -91,7 +91,7 @@ SECTIONS = (
     _rules(Moment.AT_ONCE, "dtypes"),
     _rules(Moment.AT_ONCE, "rules"),
     _rules(Moment.AT_ONCE, "attention"),
-    _rules("torch.nested._internal.sdpa", "attention", "jagged"),
+    _rules(JAGGED_ATTENTION, "attention", "jagged"),
     _rules(Moment.AT_ONCE, "fft"),
     _rules(Moment.AT_ONCE, "recurrent"),
     _rules("mapdevice.distributed", "nccl"),

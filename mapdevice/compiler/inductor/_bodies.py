@@ -83,10 +83,20 @@ class Body(cpp.CppKernel):
         """The helper keeps a long sum accurate, at a cost. Cutting it into parts does that too."""
         return not self.sums_in_parts and bool(super().need_use_acc_helper(*args))
 
-    def _use_acc_helper(self, kind: str, *args: Any, **options: Any) -> None:
+    def _use_acc_helper(
+        self,
+        reduction_type: str,
+        acc: Any,
+        helper_val: Any,
+        helper_range: Any,
+        dtype: Any,
+        use_scalar: bool = False,
+    ) -> None:
         """Our scalar sums need none. After a vector loop, its total would replace a tail's."""
-        if not (kind == "sum" and options.get("use_scalar")):
-            super()._use_acc_helper(kind, *args, **options)
+        if not (reduction_type == "sum" and use_scalar):
+            super()._use_acc_helper(
+                reduction_type, acc, helper_val, helper_range, dtype, use_scalar
+            )
 
     def take_invariants(self, var: str) -> list[str]:
         """Removes the definitions that do not change with `var`, so they can precede its loop.
