@@ -43,6 +43,7 @@ using Floats = RegisterOf<float>::Type;
 using Doubles = RegisterOf<double>::Type;
 using Ints = RegisterOf<int32_t>::Type;
 using Words = RegisterOf<uint64_t>::Type;
+using IntPairs = RegisterOf<int16_t>::Type;
 
 // The portable reference, lane by lane. The overloads below take precedence where they exist.
 
@@ -94,13 +95,6 @@ void store_first(T* target, int64_t count, R values) {
   for (int lane = 0; lane < count; ++lane) target[lane] = values[lane];
 }
 
-// Stops the compiler from moving work on a broadcast value to the scalar side, where it is slower.
-inline void keep_in_register([[maybe_unused]] Ints& lanes) {
-#if defined(MAPDEV_AVX512) || defined(MAPDEV_AVX2)
-  asm("" : "+v"(lanes));
-#endif
-}
-
 inline constexpr int kFloats = kBytes / sizeof(float);
 template <int Count>
 using FloatRegisters = std::array<Floats, Count / kFloats>;
@@ -111,6 +105,16 @@ struct NibbleTable {
   FloatRegisters<16> values;
 
   FloatRegisters<32> operator()(const uint8_t* codes) const;
+};
+
+// Each lane sums its four bytes of `codes`, which are below 16, times its four signed bytes of
+// `digits`. There is room for 8 calls of add(). `Native` is as for dot_integers().
+template <bool Native>
+struct CodeDots {
+  Ints sums = {};
+
+  void add(Ints codes, Ints digits);
+  Ints total() const;
 };
 
 #if !defined(MAPDEV_AVX512) && !defined(MAPDEV_AVX2)
@@ -193,6 +197,21 @@ Ints dot_integers(Ints a, Ints b, Ints sums) {
   return sums;
 }
 inline bool has_native_integer_dot() { return __builtin_cpu_supports("avx512vnni"); }
+
+template <bool Native>
+void CodeDots<Native>::add(Ints codes, Ints digits) {
+  if constexpr (Native) {
+    asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(codes), "v"(digits));
+  } else {
+    sums = Ints(IntPairs(sums) + IntPairs(_mm512_maddubs_epi16(__m512i(codes), __m512i(digits))));
+    asm(""
+        : "+v"(sums));  // Or GCC would multiply all before it adds any, and run out of registers.
+  }
+}
+template <bool Native>
+Ints CodeDots<Native>::total() const {
+  return Native ? sums : Ints(_mm512_madd_epi16(__m512i(sums), _mm512_set1_epi16(1)));
+}
 
 // x * 2^n, for any whole n.
 #define MAPDEV_SCALE_INSTRUCTION
@@ -311,6 +330,16 @@ Ints dot_integers(Ints a, Ints b, Ints sums) {
 }
 constexpr bool has_native_integer_dot() { return false; }
 
+template <bool Native>
+void CodeDots<Native>::add(Ints codes, Ints digits) {
+  sums = Ints(IntPairs(sums) + IntPairs(_mm256_maddubs_epi16(__m256i(codes), __m256i(digits))));
+  asm("" : "+v"(sums));  // Or GCC would multiply all before it adds any, and run out of registers.
+}
+template <bool Native>
+Ints CodeDots<Native>::total() const {
+  return Ints(_mm256_madd_epi16(__m256i(sums), _mm256_set1_epi16(1)));
+}
+
 inline Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 inline Doubles fma(Doubles a, Doubles b, Doubles c) { return _mm256_fmadd_pd(a, b, c); }
 inline Floats sqrt(Floats x) { return _mm256_sqrt_ps(x); }
@@ -346,6 +375,15 @@ Ints dot_integers(Ints a, Ints b, Ints sums) {
 }
 inline bool has_native_integer_dot() { return getauxval(AT_HWCAP) & HWCAP_ASIMDDP; }
 
+template <bool Native>
+void CodeDots<Native>::add(Ints codes, Ints digits) {
+  sums = dot_integers<Native>(codes, digits, sums);
+}
+template <bool Native>
+Ints CodeDots<Native>::total() const {
+  return sums;
+}
+
 inline Floats fma(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
 inline Doubles fma(Doubles a, Doubles b, Doubles c) { return vfmaq_f64(c, a, b); }
 inline Floats sqrt(Floats x) { return vsqrtq_f32(x); }
@@ -371,6 +409,16 @@ Ints dot_integers(Ints a, Ints b, Ints sums) {
   return sums + (a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16);
 }
 constexpr bool has_native_integer_dot() { return false; }
+
+template <bool Native>
+void CodeDots<Native>::add(Ints codes, Ints digits) {
+  const IntPairs a = IntPairs(codes), b = IntPairs(digits);
+  sums = Ints(IntPairs(sums) + (a & 0xFF) * (b << 8 >> 8) + (a >> 8) * (b >> 8));
+}
+template <bool Native>
+Ints CodeDots<Native>::total() const {
+  return (sums << 16 >> 16) + (sums >> 16);
+}
 
 #endif
 

@@ -1,13 +1,13 @@
-// Over one group, the sum of x * ((q - 8) * scale + zero) needs only the sums of x * q and of x. So
-// a weight costs a mask, a conversion and a multiply-add, and its scale comes once in a group.
+// Over one group, the sum of x * ((q - 8) * scale + zero) needs only the sums of x * (q - 8) and of
+// x. With the inputs written as digits, the first is a few products of bytes, and is exact.
 //
-// Each lane of a register is a column, and holds a word of 8 codes. A code is masked where it lies
-// in its half of the word, which makes it up to 4,096 times too large. Its input is that much
-// smaller.
+// Each lane of a register is a column, and holds a word of 8 codes.
 #include "kernels/quantized/int4.h"
 
 #include "kernels/engine/scratch.h"
+#include "kernels/engine/vec.h"
 #include "kernels/matmul/multiply.h"
+#include "kernels/quantized/digits.h"
 
 namespace mapdev::kernels {
 namespace {
@@ -18,23 +18,21 @@ using Words = Vec<int32_t>;
 constexpr int kCodes = 8;                                   // In a word.
 constexpr int kVectors = 2, kWidth = kVectors * V::kLanes;  // The columns of a panel.
 constexpr int64_t kStrip = 32;                              // The columns that a thread takes.
-constexpr int kRowsAtOnce = 4;
 constexpr int64_t kMostRows = 32;  // More pay for a wide copy of the weights.
 
-// Which term a code is. A word has those that one thread of a tensor core's warp wants.
-int64_t term_of(int64_t word, int code) {
-  return word / 4 * 32 + code % 4 * 8 + word % 4 * 2 + code / 4;
+// Which word has a term's code, and where. It has those that a thread of a tensor core's warp
+// wants.
+std::pair<int64_t, int> place_of(uint64_t term) {
+  return {term / 32 * 4 + term % 8 / 2, term % 2 * 4 + term % 32 / 8};
 }
 
-constexpr int excess_of(int code) { return 1 << 4 * (code % 4); }
-
-V enlarged_code(Words words, int code) {
-  const Words masked = (code < 4 ? words : words >> 16) & 15 * excess_of(code);
-  return __builtin_convertvector(masked.native, V::Native);
-}
-
+V to_floats(Words words) { return __builtin_convertvector(words.native, V::Native); }
 V scale_in(Words pairs) { return std::bit_cast<V>(pairs << 16); }
 V zero_in(Words pairs) { return std::bit_cast<V>(pairs & ~0xFFFF); }
+
+V weights_in(Words words, int code, Words pairs) {
+  return fma(to_floats((words >> 4 * code & 15) - 8), scale_in(pairs), zero_in(pairs));
+}
 
 // A matrix of words as panels, in each of which the rows follow each other.
 template <class Element>
@@ -77,93 +75,103 @@ class Panels {
   const int32_t* kept_;
 };
 
-// The rows of `a`, in the order and at the scale of the codes.
-struct Inputs {
-  Inputs(const Matrix& a, int64_t group)
-      : depth(a.columns), group(group), values(a.rows * depth), sums(a.rows * depth / group) {
-    const Scratch<float> plain(a.rows * depth);
-    a.load(plain.data(), depth);
-    for (int64_t first = 0; first < a.rows * depth; first += group) {
-      V sum = 0, size = 0;
-      for (int64_t k = first; k < first + group; k += V::kLanes) {
-        const V x = V::load(plain + k);
-        sum += x, size += where(x < 0, -x, x);
-      }
-      sums[first / group] = sum_lanes(sum);
-      const float total_size = sum_lanes(size);
-      are_modest &= total_size < 1e30f;
-      if (total_size != 0) used_depth = std::max(used_depth, first % depth + group);
-    }
-    for (int64_t word = 0; word < a.rows * depth / kCodes; ++word) {
-#pragma GCC unroll 8
-      for (int code = 0; code < kCodes; ++code) {
-        values[word * kCodes + code] = plain[term_of(word, code)] * (1.0f / excess_of(code));
-      }
+// For each digit and each register of a panel.
+using DigitSums = Words[DigitRow::kDigits][kVectors];
+
+template <bool Native>
+[[gnu::always_inline]] inline void add_unit(const DigitRow::Unit& unit, const int32_t* codes,
+                                            DigitSums& sums) {
+  isa::CodeDots<Native> dots[DigitRow::kDigits][kVectors];
+#pragma GCC unroll 4
+  for (int word = 0; word < 4; ++word, codes += kWidth) {
+    for (int line = 0; line < kWidth; line += 16) __builtin_prefetch(codes + 512 + line);
+#pragma GCC unroll 16
+    for (int n = 0; n < 2 * DigitRow::kDigits * kVectors; ++n) {
+      const int half = n / (DigitRow::kDigits * kVectors);
+      const int digit = n / kVectors % DigitRow::kDigits, v = n % kVectors;
+      const Words halves = Words::load(codes + v * V::kLanes) >> 4 * half & 0x0F0F0F0F;
+      dots[digit][v].add(halves.native, Words(unit.digits[digit].words[half][word]).native);
     }
   }
+#pragma GCC unroll 8
+  for (int n = 0; n < DigitRow::kDigits * kVectors; ++n) {
+    sums[n / kVectors][n % kVectors] += dots[n / kVectors][n % kVectors].total();
+  }
+}
 
-  const int64_t depth, group;
-  const Scratch<float> values, sums;  // The second has one for each group.
-  int64_t used_depth = 0;             // Beyond it are only zeros, with which torchao pads its rows.
-  bool are_modest = true;             // If not, the two sums could both be infinite, and give NaN.
-};
-
-// Some rows times one panel. The rows of `totals` are a strip wide.
-template <int Rows>
-void add_up(const Inputs& inputs, int64_t top, const int32_t* codes, const int32_t* pairs,
-            float* totals) {
-  constexpr int kChains = Rows == 1 ? 3 : Rows == 2 ? 2 : 1;  // Or each sum waits for the last.
-  const int64_t depth = inputs.depth, groups = depth / inputs.group;
-  const float* const x = inputs.values + top * depth;
-  for (int i = 0; i < Rows; ++i) std::fill_n(totals + i * kStrip, kWidth, 0);
-  for (int64_t group = 0, k = 0; group < groups; ++group, pairs += kWidth) {
-    V dots[Rows * kVectors][kChains] = {};
-    const int64_t end = std::min(k + inputs.group, inputs.used_depth);
-    for (; k < end; k += kCodes, codes += kWidth) {
-      for (int line = 0; line < kWidth; line += 16) __builtin_prefetch(codes + 512 + line);
-#pragma GCC unroll 64
-      for (int n = 0; n < kCodes * kVectors * Rows; ++n) {
-        const int code = n / (kVectors * Rows), v = n / Rows % kVectors, i = n % Rows;
-        V& dot = dots[i * kVectors + v][code % kChains];
-        dot = fma(enlarged_code(Words::load(codes + v * V::kLanes), code),
-                  V(x[i * depth + k + code]), dot);
-      }
+// One row times one panel, but for the row's leftovers.
+template <bool Native>
+void add_up(const DigitRow& row, const int32_t* codes, const int32_t* pairs, float* totals) {
+  const int64_t units = row.units.size() / row.groups.size();
+  const DigitRow::Unit* first = row.units.data();
+  std::fill_n(totals, kWidth, 0);
+  for (const DigitRow::Group& group : row.groups) {
+    const auto& [places, offsets, sum] = group;
+    DigitSums sums = {{offsets[0], offsets[0]}, {offsets[1], offsets[1]}, {offsets[2], offsets[2]}};
+    if (places[0] != 0) {  // torchao pads its rows with zeros.
+      for (int64_t i = 0; i < units; ++i) add_unit<Native>(first[i], codes + i * 4 * kWidth, sums);
     }
     __builtin_prefetch(pairs + 8 * kWidth);
-#pragma GCC unroll 8
-    for (int n = 0; n < Rows * kVectors; ++n) {
-      const int i = n / kVectors, column = n % kVectors * V::kLanes;
-      const V sum = inputs.sums[(top + i) * groups + group];
-      V dot = fma(sum, V(-8), dots[n][0]);
 #pragma GCC unroll 2
-      for (int chain = 1; chain < kChains; ++chain) dot += dots[n][chain];
-      const Words pair = Words::load(pairs + column);
-      float* const total = totals + i * kStrip + column;
-      fma(dot, scale_in(pair), fma(sum, zero_in(pair), V::load(total))).store(total);
+    for (int v = 0; v < kVectors; ++v) {
+      V dot = to_floats(sums[0][v]) * places[0];
+      dot = fma(to_floats(sums[1][v]), V(places[1]), dot);
+      dot = fma(to_floats(sums[2][v]), V(places[2]), dot);
+      const Words pair = Words::load(pairs + v * V::kLanes);
+      float* const total = totals + v * V::kLanes;
+      (V::load(total) + fma(dot, scale_in(pair), zero_in(pair) * sum)).store(total);
+    }
+    first += units, codes += units * 4 * kWidth, pairs += kWidth;
+  }
+}
+
+void add_leftovers(const DigitRow& row, int64_t group, const int32_t* codes, const int32_t* pairs,
+                   float* totals) {
+  for (const auto& [term, value] : row.leftovers) {
+    const auto [word, code] = place_of(term);
+    const int32_t* const its_pairs = pairs + (term >> std::countr_zero(uint64_t(group))) * kWidth;
+    for (int column = 0; column < kWidth; column += V::kLanes) {
+      const V weights = weights_in(Words::load(codes + word * kWidth + column), code,
+                                   Words::load(its_pairs + column));
+      fma(weights, V(value), V::load(totals + column)).store(totals + column);
     }
   }
 }
 
+bool are_finite(const float* totals) {
+  V sum = 0;
+  for (int column = 0; column < kWidth; column += V::kLanes) sum += V::load(totals + column) * 0;
+  return !any(sum != 0);
+}
+
 // Writes a panel's weights, in rows that are a strip wide.
 void widen(const int32_t* codes, const int32_t* pairs, int64_t depth, int64_t group, float* wide) {
-  for (int64_t word = 0; word < depth / kCodes; ++word) {
+  for (int64_t first = 0; first < depth; first += DigitRow::kUnit) {
     for (int column = 0; column < kWidth; column += V::kLanes) {
-      const Words words = Words::load(codes + word * kWidth + column);
-      const Words pair = Words::load(pairs + word * kCodes / group * kWidth + column);
-#pragma GCC unroll 8
-      for (int code = 0; code < kCodes; ++code) {
-        const V steps = fma(enlarged_code(words, code), V(1.0f / excess_of(code)), V(-8));
-        fma(steps, scale_in(pair), zero_in(pair))
-            .store(wide + term_of(word, code) * kStrip + column);
+      const Words pair = Words::load(pairs + first / group * kWidth + column);
+#pragma GCC unroll 32
+      for (int term = 0; term < DigitRow::kUnit; ++term) {
+        const auto [word, code] = place_of(term);
+        const Words words = Words::load(codes + (first / kCodes + word) * kWidth + column);
+        weights_in(words, code, pair).store(wide + (first + term) * kStrip + column);
       }
     }
   }
+}
+
+std::vector<DigitRow> digits_of(const Matrix& a, int64_t group) {
+  std::vector<DigitRow> rows;
+  const Scratch<float> inputs(a.columns);
+  for (int64_t i = 0; i < a.rows; ++i) {
+    a.block(i, 0, 1, a.columns).load(inputs.data(), a.columns);
+    rows.emplace_back(std::span(inputs.data(), a.columns), group);
+  }
+  return rows;
 }
 
 }  // namespace
 
 void run(const Int4Product& args, Operands operands) {
-  static constexpr std::array kByRows{add_up<1>, add_up<2>, add_up<3>, add_up<kRowsAtOnce>};
   const Product product{.a = Matrix::of(operands[1]), .c = Matrix::of(operands[0])};
   const int64_t rows = product.c.rows, columns = product.c.columns, depth = product.a.columns;
   const int64_t words = depth / kCodes, groups = depth / args.group;
@@ -181,23 +189,30 @@ void run(const Int4Product& args, Operands operands) {
                            return scales_and_zeros.data<int32_t>()[group * columns + column];
                          });
   const bool has_few_rows = rows <= kMostRows;
-  const Inputs inputs(product.a.block(0, 0, has_few_rows ? rows : 0, depth), args.group);
+  const auto digit_rows =
+      digits_of(product.a.block(0, 0, has_few_rows ? rows : 0, depth), args.group);
+  const auto add_digits = isa::has_native_integer_dot() ? add_up<true> : add_up<false>;
 
   parallel_for(columns, kStrip, [&](int64_t begin, int64_t end) {
     const Scratch<int32_t> code_buffer(kStrip * words), pair_buffer(kStrip * groups);
     const int32_t* const codes = all_codes.read(begin, end, code_buffer);
     const int32_t* const pairs = all_pairs.read(begin, end, pair_buffer);
     Product strip = product.block(0, begin, rows, end - begin);
-    if (has_few_rows && inputs.are_modest) {
+    if (has_few_rows) {
       float totals[kMostRows * kStrip];
+      bool is_finite = true;
       for (int64_t left = 0; left < end - begin; left += kWidth) {
-        for (int64_t top = 0; top < rows; top += kRowsAtOnce) {
-          kByRows[std::min<int64_t>(rows - top, kRowsAtOnce) - 1](inputs, top, codes + left * words,
-                                                                  pairs + left * groups,
-                                                                  totals + top * kStrip + left);
+        for (int64_t i = 0; i < rows; ++i) {
+          const int32_t *const panel = codes + left * words, *const its_pairs =
+                                                                 pairs + left * groups;
+          float* const sums = totals + i * kStrip + left;
+          add_digits(digit_rows[i], panel, its_pairs, sums);
+          add_leftovers(digit_rows[i], args.group, panel, its_pairs, sums);
+          is_finite &= are_finite(sums);
         }
       }
-      return store_sums(strip, totals, kStrip);
+      // Whether a result is infinite or NaN depends on the single terms.
+      if (is_finite) return store_sums(strip, totals, kStrip);
     }
     const Scratch<float> wide(depth * kStrip);
     for (int64_t left = 0; left < end - begin; left += kWidth) {

@@ -52,6 +52,35 @@ def test_an_extreme_input(value):
     assert_same(got, on_the_cpu(x, codes, 32, pairs), rtol=2**-7, atol=0)
 
 
+@pytest.mark.parametrize("spread", [0, 3, 20])
+def test_no_input_is_rounded_however_small_beside_the_others(spread):
+    """Each column picks one input, so it must get that very number."""
+    x = (sample(3, 256) * (spread * sample(3, 256, seed=1)).exp2()).bfloat16()
+    x[0, :3] = torch.tensor([255 * 2.0**40, -255 * 2.0**40, 0])
+    tiles = tiles_of(8 + torch.eye(256, dtype=torch.uint8), 8)
+    pairs = torch.tensor([1.0, 0.0]).expand(4, 256, 2).to("mapdev", torch.bfloat16)
+    assert_same(torch._weight_int4pack_mm(x.to("mapdev"), tiles, 64, pairs), x, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(("code", "zero"), [(8, 0), (7, 0.013)])
+def test_a_large_input_adds_nothing_through_a_weight_of_zero(code, zero):
+    x, codes = torch.full((2, 64), 0.01).bfloat16(), torch.full((32, 64), 10, dtype=torch.uint8)
+    x[:, 5], codes[:, 5] = 1e6, code
+    pairs = torch.tensor([0.013, zero]).bfloat16().repeat(1, 32, 1)
+    got = torch._weight_int4pack_mm(x.to("mapdev"), tiles_of(codes, 2), 64, pairs.to("mapdev"))
+    assert_same(got, on_the_cpu(x, codes, 64, pairs), rtol=2**-7, atol=0)
+
+
+def test_an_infinite_scale_gives_nan_where_it_meets_a_zero():
+    x, codes = torch.ones(2, 64).bfloat16(), torch.full((32, 64), 9, dtype=torch.uint8)
+    x[1, 7], codes[3, 20] = 0, 8
+    pairs = torch.tensor([torch.inf, 0]).bfloat16().repeat(1, 32, 1)
+    expected = torch.full((2, 32), torch.inf, dtype=torch.bfloat16)
+    expected[1] = expected[:, 3] = torch.nan
+    got = torch._weight_int4pack_mm(x.to("mapdev"), tiles_of(codes, 2), 64, pairs.to("mapdev"))
+    assert_same(got, expected)
+
+
 @pytest.mark.parametrize("rows", [1, 3, 9])
 def test_packed_codes_and_scales_follow_their_sources(rows):
     x = sample(rows, 1024, dtype=torch.bfloat16).round()
