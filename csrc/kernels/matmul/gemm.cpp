@@ -15,7 +15,7 @@ void run(const Gemm& args, Operands operands) {
               .alpha = args.alpha,
               .addend = addend ? Matrix::of(addend, {i}).expanded(m, n) : Matrix(),
               .beta = args.beta,
-              .may_keep_b = out.ndim == 2});
+              .may_keep_b = out.ndim == 2 && !args.is_b_fleeting});
   });
 }
 

@@ -10,6 +10,7 @@ namespace mapdev::kernels {
 // Operands: out, a, b, addend. The addend broadcasts, and is absent when beta is zero.
 struct Gemm {
   Scalar alpha = Scalar::of(1), beta;
+  bool is_b_fleeting = false;  // It will change before a packed copy has paid for itself.
 };
 
 enum class Activation : uint8_t { None, Relu, Gelu, GeluTanh, Silu };

@@ -15,6 +15,7 @@
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/custom_function.h>
 
+#include "kernels/matmul/gemm.h"
 #include "ops/nn/checks.h"
 
 namespace mapdev::ops {
@@ -23,6 +24,14 @@ namespace {
 using namespace nn;
 using at::TensorList;
 using Tensors = std::vector<Tensor>;
+
+// a @ weight + addend, in training. All steps read the weight, but then the optimizer changes it.
+Tensor multiply_in_training(const Tensor& a, const Tensor& weight, const Tensor& addend = {}) {
+  const Tensor out = allocate({a.size(0), weight.size(1)}, a.scalar_type());
+  launch(kernels::Gemm{.beta = Scalar::of(addend.defined()), .is_b_fleeting = true},
+         {writes(out), reads(a), reads(weight), reads(addend)});
+  return out;
+}
 
 // What a cell leaves after one step: its states, of which the first is the output, then a
 // workspace. A gradient is that of the input's gates, the hidden gates and the last state.
@@ -70,8 +79,9 @@ struct Recurrence : torch::autograd::Function<Recurrence<Cell>> {
     const Tensor weight = inputs[2].t();
     Tensors states = inputs.slice(3, kStates).vec(), outputs;
     for (const Tensor& gates : inputs[0].matmul(inputs[1].t()).unbind()) {
-      states = Cell::forward(gates, states[0].mm(weight), states,
-                             has_biases ? inputs[kBiases] : Tensor(),
+      const Tensor from_hidden =
+          history ? multiply_in_training(states[0], weight) : states[0].mm(weight);
+      states = Cell::forward(gates, from_hidden, states, has_biases ? inputs[kBiases] : Tensor(),
                              has_biases ? inputs[kBiases + 1] : Tensor());
       outputs.push_back(states[0]);
       if (history) history->insert(history->end(), states.begin(), states.end());
@@ -94,6 +104,7 @@ struct Recurrence : torch::autograd::Function<Recurrence<Cell>> {
     const TensorList inputs = TensorList(saved).slice(0, count);
     if (at::GradMode::is_enabled()) return differentiable_backward(inputs, grads);
 
+    const runtime::DeviceScope scope(saved[0].device().index());
     const auto after = [&](int64_t step) {
       return step < 0 ? inputs.slice(3, kStates)
                       : TensorList(saved).slice(count + step * kPerStep, kPerStep);
@@ -116,7 +127,7 @@ struct Recurrence : torch::autograd::Function<Recurrence<Cell>> {
       input_gates[step].copy_(of_input);
       if (!are_one) hidden_gates[step].copy_(of_hidden);
       carried.back() = of_state;
-      carried[0] = kStates == 1 ? of_state.addmm(of_hidden, weight) : of_hidden.mm(weight);
+      carried[0] = multiply_in_training(of_hidden, weight, kStates == 1 ? of_state : Tensor());
       earlier[step] = after(step - 1)[0];
     }
 
@@ -129,7 +140,10 @@ struct Recurrence : torch::autograd::Function<Recurrence<Cell>> {
     if (context->needs_input_grad(2)) results[2] = rows(hidden_gates).t().mm(at::cat(earlier));
     results.insert(results.end(), carried.begin(), carried.end());
     if (count > kBiases) {
-      results.insert(results.end(), {input_gates.sum({0, 1}), hidden_gates.sum({0, 1})});
+      const Tensor of_input = input_gates.sum({0, 1});
+      results.push_back(of_input);
+      results.push_back(hidden_gates.is_same(input_gates) ? of_input.clone()
+                                                          : hidden_gates.sum({0, 1}));
     }
     return results;
   }
