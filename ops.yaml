@@ -25,6 +25,7 @@ ops:
     mixes_devices: true
     waits: true
   - {op: [fill_.Scalar, fill_.Tensor, zero_], tier: kernel, kernel: Copy, dtypes: all}
+  - {op: [clone, zeros_like], tier: kernel, kernel: Copy, dtypes: all}
 
   # Factories
   - {op: [arange.start_out, range.out, range.out_], tier: kernel, kernel: Arange, dtypes: real}

@@ -32,7 +32,7 @@ rule link
   description = Linking $label
 """
 
-_COMMON = "-std=c++20 -fPIC -pthread -DNDEBUG -Wall -Wno-psabi -Icsrc"
+_COMMON = "-std=c++20 -fPIC -fno-plt -pthread -DNDEBUG -Wall -Wno-psabi -Icsrc"
 _HOST = "-DAT_PER_OPERATOR_HEADERS -fvisibility-inlines-hidden -fno-semantic-interposition"
 # Nothing here changes a result: contraction is off, so only an explicit fma() is fused.
 _KERNELS = (
@@ -79,7 +79,7 @@ def render_ninja_file(
         "-Wl,--version-script=csrc/driver/exports.map",
     )
 
-    # Front ends and wrappers only call into PyTorch, so optimising them harder buys nothing.
+    # Front ends and wrappers mostly call into PyTorch, so optimising them harder buys little.
     aten = graph.precompile("host", "ops/precompiled.h", f"{host} -O1")
     kineto = f"-DUSE_KINETO -DFMT_HEADER_ONLY -isystem {include}/kineto"
     # The precompiled header is of no use here: GCC crashes if the levels of optimisation differ.

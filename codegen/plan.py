@@ -34,6 +34,7 @@ class Op:
     source: Path | None = None  # Our file that defines it.
     functional: NativeFunction | None = None  # What a derived form is derived from.
     list_op: ListOp | None = None  # How a foreach op launches its functor.
+    shortcut: str = ""  # A front end that is tried before the meta function, and may decline.
 
     @property
     def name(self) -> str:
@@ -111,7 +112,11 @@ def _plan(
     # All forms of a structured op share one front end.
     name = cpp.name((structured.functional if structured else f).func) + entry.suffix
     if source := sources.front_ends.get(name):
-        return Op(entry, f, structured, Route.FRONT_END, name, source)
+        is_quick = structured and f is structured.functional and is_dense
+        shortcut = (
+            f"{name}_shortcut" if is_quick and f"{name}_shortcut" in sources.front_ends else ""
+        )
+        return Op(entry, f, structured, Route.FRONT_END, name, source, shortcut=shortcut)
     group = schemas.group(f)
     if is_dense and group and f.func.kind() in (SchemaKind.out, SchemaKind.inplace):
         functional = cpp.name(group.functional.func)

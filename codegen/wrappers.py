@@ -17,6 +17,7 @@ from torchgen.api.types import (
 from torchgen.context import native_function_manager
 from torchgen.model import DeviceCheckType, NativeFunction, NativeFunctionsGroup, SchemaKind
 
+from codegen import shortcuts
 from codegen.foreach import ListOp
 from codegen.op_list import DENSE
 from codegen.plan import Op, Route
@@ -36,7 +37,7 @@ def wrapper_name(op: Op) -> str:
 def wrapper(op: Op) -> str:
     with native_function_manager(op.function):
         body = _structured_body(op, op.structured) if op.structured else _plain_body(op)
-        lines = "".join(f"  {line}\n" for line in [*_prologue(op), *body])
+        lines = "".join(f"  {line}\n" for line in [*_prologue(op), *shortcuts.attempt(op), *body])
         return f"{_signature(op.function).defn(wrapper_name(op))} {{\n{lines}}}\n"
 
 
@@ -50,7 +51,11 @@ def front_end_declaration(op: Op) -> str:
         parameters = [binding.defn() for binding in structured.impl_arguments(op.structured)]
         if op.structured.out.structured_inherits:
             parameters.insert(0, "at::TensorIteratorBase& iter")
-        return f"void {op.target}({', '.join(parameters)});"
+        declaration = f"void {op.target}({', '.join(parameters)});"
+        if op.shortcut:
+            arguments = ", ".join(a.defn() for a in _signature(function).arguments())
+            return f"std::optional<at::Tensor> {op.shortcut}({arguments});\n{declaration}"
+        return declaration
 
 
 def _signature(f: NativeFunction) -> DispatcherSignature:
@@ -165,6 +170,7 @@ def _structured_body(op: Op, group: NativeFunctionsGroup) -> list[str]:
         lines.append(f"op.impl({arguments});")
     else:
         lines.append(f"ops::{op.target}({'op, ' if iterates else ''}{arguments});")
+    lines += shortcuts.lesson(op, "op")
 
     results = [f"op.outputs.finish({i})" for i in range(len(outputs))]
     return lines + (
@@ -177,13 +183,14 @@ def _plain_body(op: Op) -> list[str]:
     context = _signature(f).arguments()
     given = _given_outputs(f)
     if op.route is Route.POINTWISE:
-        inputs = ", ".join(a.name for a in f.func.arguments.flat_non_out if a.type.is_tensor_like())
+        inputs = shortcuts.tensor_inputs(f)
         result = (op.entry.result or "promoted").title()
         out = given[0] if given else "at::Tensor()"
         return [
             f"const PointwiseIterator iter(Result::{result}, {out}, {{{inputs}}});",
             *_dtype_check(op, "iter"),
             _launch_functor(op, "iter"),
+            *shortcuts.lesson(op, "iter"),
             *_return(given or ["iter.output()"]),
         ]
 

@@ -15,24 +15,28 @@ void Record::assign(const Launch& launch) {
   if (buffer_.size() < needed) buffer_.resize(needed);
 
   Word* next = buffer_.data();
-  const auto keep = [&]<class T>(const T* source, size_t count) {
-    T* copy = reinterpret_cast<T*>(next);
+  const auto keep = [&](const std::byte* source, size_t count) {
+    auto* const copy = reinterpret_cast<std::byte*>(next);
     std::copy_n(source, count, copy);
-    next += words(count * sizeof(T));
+    next += words(count);
     return std::span(copy, count);
   };
 
-  const std::span<Operand> operands = keep(launch.operands.data(), launch.operands.size());
-  for (Operand& operand : operands) {
+  // Only the originals are read, since the buffer may still be on its way from the worker's cache.
+  const std::span operands(reinterpret_cast<Operand*>(next), launch.operands.size());
+  next += words(operands.size_bytes());
+  for (Operand* copy = operands.data(); const Operand& operand : launch.operands) {
+    const int ndim = operand.ndim;
     // One loop, since two would become calls of memmove, which take longer than so few numbers.
-    int64_t *const sizes = reinterpret_cast<int64_t*>(next), *const strides = sizes + operand.ndim;
-    for (int dim = 0; dim < operand.ndim; ++dim, ++next) {
+    int64_t *const sizes = reinterpret_cast<int64_t*>(next), *const strides = sizes + ndim;
+    for (int dim = 0; dim < ndim; ++dim, ++next) {
       sizes[dim] = operand.sizes[dim], strides[dim] = operand.strides[dim];
     }
-    operand.sizes = sizes, operand.strides = strides;
-    if (operand.access == Access::Value) {
-      operand.bytes = keep(operand.bytes, operand.item_size).data();
-    }
+    *copy = operand;
+    copy->sizes = sizes, copy->strides = strides;
+    if (operand.access == Access::Value)
+      copy->bytes = keep(operand.bytes, operand.item_size).data();
+    ++copy;
   }
   launch_ = launch;
   launch_.operands = operands;

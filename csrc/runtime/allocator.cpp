@@ -17,21 +17,26 @@ void* allocate_block(BlockCache& cache, size_t bytes) {
 
 thread_local bool uses_scratch = false;
 
-BlockCache& cache_of(c10::DeviceIndex device, bool is_scratch) {
-  initialize();
+// Of a device that exists, and has been started.
+BlockCache& started_cache(int device, bool is_scratch) {
   // Never destroyed: tensors may die after this library's static objects do.
   static const auto& caches = *[] {
     auto* created = new std::vector<BlockCache*>;
     for (int i = 0; i < 2 * device_count(); ++i) created->push_back(new BlockCache(i / 2, i % 2));
     return created;
   }();
-  return *caches[2 * resolve_device(device) + is_scratch];
+  return *caches[2 * device + is_scratch];
+}
+
+BlockCache& cache_of(c10::DeviceIndex device, bool is_scratch) {
+  initialize();
+  return started_cache(resolve_device(device), is_scratch);
 }
 
 template <bool kIsScratch>
 void free_block(void* address) {
   const int device = mapdrv_device_of(address);  // A forked child has none.
-  if (device >= 0) cache_of(device, kIsScratch).free(static_cast<Address>(address));
+  if (device >= 0) started_cache(device, kIsScratch).free(static_cast<Address>(address));
 }
 
 void copy_bytes(void* target, const void* source, size_t bytes) {

@@ -213,14 +213,19 @@ Block* BlockCache::merge(Block* block) {
 
 void BlockCache::insert_cached(Block* block) {
   if (!block->is_mapped) return void(unmapped_[block->address] = block);
-  cached_.insert(block);
+  if (spare_node_) {
+    spare_node_.value() = block;
+    cached_.insert(std::exchange(spare_node_, {}));
+  } else {
+    cached_.insert(block);
+  }
   if (block->is_split() && !block->is_expandable)
     count(stats_.inactive_split, stats_.inactive_split_bytes, *block, +1);
 }
 
 void BlockCache::erase_cached(Block* block) {
   if (!block->is_mapped) return void(unmapped_.erase(block->address));
-  cached_.erase(block);
+  spare_node_ = cached_.extract(block);
   if (block->is_split() && !block->is_expandable)
     count(stats_.inactive_split, stats_.inactive_split_bytes, *block, -1);
 }

@@ -86,8 +86,11 @@ def test_an_unstructured_pointwise_op_gets_an_iterator(generate):
         """\
 at::Tensor wrap_isnan(const at::Tensor & self) {
   const runtime::OpScope scope("aten::isnan", device_among(self));
+  static Shortcut shortcut;
+  if (shortcut.is_open({self})) return shortcut.run(kernel_for<struct Less>(), {self}, {});
   const PointwiseIterator iter(Result::Bool, at::Tensor(), {self});
   launch_pointwise<struct Less>(iter, {});
+  shortcut.learn({self}, iter);
   return iter.output();
 }""",
     )

@@ -4,7 +4,7 @@
 
 #include <ATen/core/op_registration/adaption.h>
 
-#include "ops/support/pointwise.h"
+#include "ops/support/shortcut.h"
 
 namespace mapdev::ops {
 

@@ -5,6 +5,8 @@
 #include <ATen/ExpandUtils.h>
 #include <ATen/MemoryOverlap.h>
 #include <ATen/core/CachingHostAllocator.h>
+#include <ATen/ops/clone_native.h>
+#include <ATen/ops/zeros_like_native.h>
 
 #include "ops/support/front_end.h"
 #include "runtime/graph.h"
@@ -59,6 +61,11 @@ void copy_with_host(const Tensor& target, const Tensor& source, bool non_blockin
   } else {
     memcpy_tensor(target, source, MAPDRV_BLOCKING);
   }
+}
+
+bool keeps_strides(const Tensor& tensor, std::optional<at::MemoryFormat> format) {
+  return format.value_or(at::MemoryFormat::Preserve) == at::MemoryFormat::Preserve &&
+         tensor.is_non_overlapping_and_dense();
 }
 
 }  // namespace
@@ -118,6 +125,26 @@ Tensor& zero_(Tensor& self) {
       .bytes = bits, .dtype = target.dtype, .item_size = target.item_size, .access = Access::Value};
   if (self.numel() > 0) launch(kernels::Copy{}, {target, zero});
   return self;
+}
+
+// PyTorch builds these two from other ops, whose dispatch is a fifth of a small call's time.
+Tensor clone(const Tensor& self, std::optional<at::MemoryFormat> format) {
+  if (!keeps_strides(self, format) || self._is_zerotensor()) return at::native::clone(self, format);
+  Tensor out = allocate_strided(self.sizes(), self.strides(), self.scalar_type());
+  if (out.numel() > 0) launch(kernels::Copy{}, {writes(out), copies(self)});
+  return out;
+}
+
+Tensor zeros_like(const Tensor& self, std::optional<ScalarType> dtype,
+                  std::optional<at::Layout> layout, std::optional<at::Device> device,
+                  std::optional<bool> pin_memory, std::optional<at::MemoryFormat> format) {
+  if (!keeps_strides(self, format) || layout.value_or(at::kStrided) != at::kStrided ||
+      device.value_or(self.device()) != self.device() || pin_memory.value_or(false)) {
+    return at::native::zeros_like(self, dtype, layout, device, pin_memory, format);
+  }
+  Tensor out = allocate_strided(self.sizes(), self.strides(), dtype.value_or(self.scalar_type()));
+  ops::zero_(out);
+  return out;
 }
 
 }  // namespace mapdev::ops

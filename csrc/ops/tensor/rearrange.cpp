@@ -56,16 +56,45 @@ Tensor triangle_indices(int64_t rows, int64_t columns, int64_t diagonal, bool up
   return out.to(dtype);
 }
 
-}  // namespace
-
-void cat(const at::ITensorListRef& tensors, int64_t dim, int64_t, bool, bool, bool,
-         at::MemoryFormat, const Tensor& out) {
-  if (out.numel() == 0) return;
+void launch_cat(const auto& tensors, int64_t dim, const Tensor& out) {
   c10::SmallVector<Operand, 8> operands{writes(out)};
   for (const Tensor& tensor : tensors) {
     if (tensor.numel() > 0) operands.push_back(copies(tensor));
   }
   launch(kernels::Cat{static_cast<int32_t>(dim)}, Operands(operands.data(), operands.size()));
+}
+
+}  // namespace
+
+void cat(const at::ITensorListRef& tensors, int64_t dim, int64_t, bool, bool, bool,
+         at::MemoryFormat, const Tensor& out) {
+  if (out.numel() > 0) launch_cat(tensors, dim, out);
+}
+
+// Contiguous inputs of one dtype need little of what the meta function works out.
+std::optional<Tensor> cat_shortcut(const at::ITensorListRef& list, int64_t dim) {
+  if (!list.isUnboxed() || list.empty()) return std::nullopt;
+  const at::TensorList tensors = list.toUnboxed();
+  const Tensor& first = tensors[0];
+  if (dim < 0) dim += first.dim();
+  if (dim < 0 || dim >= first.dim() || !first.is_privateuseone() ||
+      first.suggest_memory_format() != at::MemoryFormat::Contiguous) {
+    return std::nullopt;
+  }
+  at::DimVector sizes(first.sizes());
+  int64_t length = 0;
+  for (const Tensor& tensor : tensors) {
+    if (tensor.dim() != first.dim() || tensor.dtype() != first.dtype() ||
+        tensor.device() != first.device() || !tensor.is_contiguous()) {
+      return std::nullopt;
+    }
+    length += sizes[dim] = tensor.sizes()[dim];
+    if (tensor.sizes() != sizes || tensor.numel() == 0) return std::nullopt;
+  }
+  sizes[dim] = length;
+  Tensor out = allocate(sizes, first.scalar_type());
+  launch_cat(tensors, dim, out);
+  return out;
 }
 
 // FSDP packs gradients with this, and casts them on the way.
