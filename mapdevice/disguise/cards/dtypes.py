@@ -20,6 +20,7 @@ SIGNED = (torch.int8, torch.int16, torch.int32, torch.int64)
 WHOLE = (torch.uint8, *SIGNED)
 HALVES = (torch.float16, torch.bfloat16)
 COMPLEX = (torch.complex64, torch.complex128)
+FLOAT8 = (torch.float8_e4m3fn, torch.float8_e5m2)
 
 
 class Gap(NamedTuple):
@@ -40,7 +41,7 @@ _SPECIAL = """
 _F = "nn.functional"
 
 GAPS = (
-    Gap("mm addmm _addmm_activation addbmm", BOOL + WHOLE, "addmm_cuda", "addmm"),
+    Gap("mm addmm _addmm_activation addbmm", BOOL + WHOLE + FLOAT8, "addmm_cuda", "addmm"),
     Gap("bmm baddbmm", BOOL + WHOLE, "baddbmm_cuda", "bmm"),
     Gap("addmv", BOOL + WHOLE, "addmv_impl_cuda", "addmv"),
     Gap("dot vdot", BOOL + WHOLE, "dot", "dot"),
@@ -107,6 +108,13 @@ def patches() -> Iterator[Patch]:
                 functools.partial(around, f"aten::{op}", missing, [f"{layout}PrivateUse1"])
             )
             yield Patch(f"aten::{op}", "native_functions.yaml has no kernel for CUDA.", change)
+
+
+def name_of(dtype: torch.dtype) -> str:
+    """As PyTorch's errors spell it, such as "Half"."""
+    return (
+        torch.empty(0, dtype=dtype, device="cpu").type().rpartition(".")[2].removesuffix("Tensor")
+    )
 
 
 def refuse_dtype(kernel: str, dtype: str) -> NoReturn:

@@ -13,7 +13,7 @@ import torch
 from mapdevice._versions import CUDA_HAS_MORE_HALVES
 from mapdevice.disguise.cards import GPU, products, refuse
 from mapdevice.disguise.cards._torch_private import BACKEND, Call, around, forms
-from mapdevice.disguise.cards.dtypes import HALVES, refuse_dtype
+from mapdevice.disguise.cards.dtypes import BOOL, COMPLEX, HALVES, name_of, refuse_dtype
 from mapdevice.disguise.changes import call
 from mapdevice.disguise.patching import Patch
 
@@ -48,14 +48,13 @@ def _nondeterministic(op: str, kernel: str, when: Callable[[Call], Any] = lambda
 
 def _scatter_reduce(it: Call) -> None:
     """Only the sum has a kernel for them."""
-    if it.reduce not in ("sum", "mean") and it.src.numel() and it.src.dtype in _UNORDERED:
-        refuse_dtype("cuda_scatter_gather_base_kernel_func", _UNORDERED[it.src.dtype])
+    if it.reduce not in ("sum", "mean") and it.src.numel() and it.src.dtype in BOOL + COMPLEX:
+        refuse_dtype("cuda_scatter_gather_base_kernel_func", name_of(it.src.dtype))
 
 
 def _sampled_addmm(it: Call) -> None:
     if it.mat1.dtype in HALVES and not CUDA_HAS_MORE_HALVES:
-        name = "Half" if it.mat1.dtype == torch.float16 else "BFloat16"
-        refuse_dtype("sampled_addmm_out_sparse_csr", name)
+        refuse_dtype("sampled_addmm_out_sparse_csr", name_of(it.mat1.dtype))
 
 
 def _flash_attention(it: Call) -> None:
@@ -77,14 +76,11 @@ def _is_large_and_channels_last(it: Call) -> bool:
     return bool(is_last and grad.numel() >= _INT_MAX)
 
 
-_UNORDERED = {
-    torch.bool: "Bool",
-    torch.complex64: "ComplexFloat",
-    torch.complex128: "ComplexDouble",
-}
-
 RULES = (
     Rule("_int_mm", products.check_int_mm, f"{_NATIVE}/cuda/Blas.cpp"),
+    Rule("_convert_weight_to_int4pack", products.check_int4_packing, f"{_NATIVE}/cuda/int4mm.cu"),
+    Rule("_weight_int4pack_mm", products.check_int4_mm, f"{_NATIVE}/cuda/int4mm.cu"),
+    Rule("_weight_int8pack_mm", products.check_has_rows, f"{_NATIVE}/cuda/int8mm.cu"),
     Rule("_scaled_mm", products.check_scaled_mm, f"{_NATIVE}/cuda/ScaledBlas.cpp"),
     Rule("_scaled_mm_v2", products.check_scaled_mm_v2, f"{_NATIVE}/cuda/ScaledBlas.cpp"),
     Rule(

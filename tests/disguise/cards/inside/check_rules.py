@@ -80,6 +80,68 @@ def test_int_mm(sizes, words):
         product(*sizes)
 
 
+def test_int_mm_needs_signed_bytes_and_strides_of_four():
+    def codes(*shape):
+        return ones(*shape, dtype=torch.int8)
+
+    for a in (
+        codes(8, 20).t(),
+        codes(8, 20)[:, :17].t(),
+        codes(17, 12)[:, :8],
+        codes(17, 17)[:, 1::2],
+    ):
+        assert torch._int_mm(a, codes(8, 8)).unique().tolist() == [8]
+    for a, b in [(codes(8, 18).t(), codes(8, 8)), (codes(17, 8), codes(8, 9)[:, :8])]:
+        with refused("CUBLAS_STATUS_NOT_SUPPORTED"):
+            torch._int_mm(a, b)
+    with refused("expected scalar type Char but found Byte"):
+        torch._int_mm(codes(17, 8).byte(), codes(8, 8))
+
+
+def test_packed_weights_need_rows_and_int4_contiguous_ones():
+    codes, x = ones(16, 32, dtype=torch.uint8), ones(2, 64, dtype=torch.bfloat16)
+    tiles, scales = torch._convert_weight_to_int4pack(codes, 2), x.new_ones(2, 16, 2)
+    assert torch._weight_int4pack_mm(x, tiles, 32, scales).unique().tolist() == [-416]
+    with refused(r"in\.is_contiguous"):
+        torch._convert_weight_to_int4pack(codes[::2], 2)
+    with refused(r"A\.is_contiguous"):
+        torch._weight_int4pack_mm(x[:1].expand(2, 64), tiles, 32, scales)
+    with refused(r"B\.is_contiguous"):
+        torch._weight_int4pack_mm(x, tiles.transpose(0, 1), 32, scales)
+    with refused("invalid argument", torch.AcceleratorError):
+        torch._weight_int4pack_mm(x[:0], tiles, 32, scales)
+    with refused("invalid argument", torch.AcceleratorError):
+        torch._weight_int8pack_mm(x[:0], ones(16, 64, dtype=torch.int8), x.new_ones(16))
+
+
+def test_a_plain_product_takes_no_float8():
+    x = ones(16, 16, dtype=torch.float8_e4m3fn)
+    with refused("\"addmm_cuda\" not implemented for 'Float8_e4m3fn'", NotImplementedError):
+        F.linear(x, x)
+
+
+@pytest.mark.skipif(CAPABILITY < (8, 9), reason="The card has no float8")
+def test_the_dtypes_of_a_scaled_result():
+    x = ones(16, 16, dtype=torch.float8_e4m3fn)
+
+    def product(dtype, bias=torch.float16, b=x, scales=((), ())):
+        scale_a, scale_b = (ones(*shape) for shape in scales)
+        return torch._scaled_mm(x, b.t(), scale_a, scale_b, ones(16, dtype=bias), out_dtype=dtype)
+
+    by_row = ((16, 1), (1, 16))
+    assert product(torch.float16, scales=by_row).unique().tolist() == [17]
+    assert product(None).dtype == x.dtype
+    assert product(torch.float8_e5m2, b=x.to(torch.float8_e5m2)).dtype == torch.float8_e5m2
+    with refused("Bias must be BFloat16 to compute BFloat16 output, but got Half"):
+        product(torch.bfloat16)
+    with refused("Bias must be Float16 to compute Half output, but got BFloat16"):
+        product(torch.float16, torch.bfloat16)
+    with refused("CUBLAS_STATUS_NOT_SUPPORTED"):
+        product(torch.float8_e5m2)
+    with refused("CUBLAS_STATUS_INVALID_VALUE"):
+        product(None, scales=by_row)
+
+
 def test_scaled_mm():
     def product(k, n, dtype=torch.float8_e4m3fn, **options):
         a, b = ones(3, k, dtype=dtype), ones(n, k, dtype=dtype).t()
