@@ -84,7 +84,6 @@ GAPS = (
         "_embedding_bag_per_sample_weights_backward_cuda",
         f"{_F}.embedding_bag",
     ),
-    Gap("clamp.Tensor clamp.Tensor_out clamp_.Tensor", BOOL, "clamp_cuda", "clamp"),
     Gap("histc", HALVES, "histc", "histc"),
     Gap("igamma", HALVES, "igamma_cuda", "igamma"),
     Gap("igammac", HALVES, "igammac_cuda", "igammac"),

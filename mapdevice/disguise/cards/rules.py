@@ -19,6 +19,7 @@ from mapdevice.disguise.patching import Patch
 
 Check = Callable[[Call], None]
 _INT_MAX = 2**31 - 1
+_MAX_OF_A_BAG = 2
 _NATIVE = "aten/src/ATen/native"
 
 
@@ -55,6 +56,30 @@ def _scatter_reduce(it: Call) -> None:
 def _sampled_addmm(it: Call) -> None:
     if it.mat1.dtype in HALVES and not CUDA_HAS_MORE_HALVES:
         refuse_dtype("sampled_addmm_out_sparse_csr", name_of(it.mat1.dtype))
+
+
+def _clamp(it: Call) -> None:
+    """With one bound it is a maximum or a minimum, which take bool."""
+    if all(t is not None and t.dtype == torch.bool for t in (it.first, it.min, it.max)):
+        refuse_dtype("clamp_cuda", "Bool")
+
+
+def _embedding_bag_backward(it: Call) -> None:
+    if it.mode == _MAX_OF_A_BAG and it.grad.dtype == torch.bfloat16:
+        refuse_dtype("embedding_bag_backward_cuda_max", "BFloat16")
+
+
+def _norm(it: Call) -> None:
+    """The CPU also takes float32 parameters for a half input."""
+    given = it.input.dtype
+    for parameter in (it.weight, it.bias):
+        if (
+            given in HALVES
+            and parameter is not None
+            and parameter.dtype != given
+            and it.input.numel()
+        ):
+            refuse(f"expected scalar type {name_of(given)} but found {name_of(parameter.dtype)}")
 
 
 def _flash_attention(it: Call) -> None:
@@ -97,6 +122,14 @@ RULES = (
         _flash_attention,
         f"{_NATIVE}/transformers/cuda/flash_attn/flash_api.cpp",
     ),
+    Rule("clamp.Tensor clamp.Tensor_out clamp_.Tensor", _clamp, "OpInfo's entry clamp"),
+    Rule(
+        "_embedding_bag_backward.default",
+        _embedding_bag_backward,
+        f"{_NATIVE}/cuda/EmbeddingBag.cu",
+    ),
+    Rule("native_layer_norm", _norm, f"{_NATIVE}/cuda/layer_norm_kernel.cu"),
+    Rule("native_group_norm", _norm, f"{_NATIVE}/cuda/group_norm_kernel.cu"),
     Rule("scatter_reduce", _scatter_reduce, "OpInfo's entries for scatter_reduce"),
     Rule(
         "sparse_sampled_addmm.default sparse_sampled_addmm.out",
@@ -164,7 +197,7 @@ RULES = (
     _nondeterministic(
         "_embedding_bag_backward.default",
         "embedding_bag_backward_cuda_max",
-        lambda it: it.mode == 2,
+        lambda it: it.mode == _MAX_OF_A_BAG,
     ),
     _nondeterministic("put", "put_"),
     _nondeterministic("index_reduce", "index_reduce_cuda"),

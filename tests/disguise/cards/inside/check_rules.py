@@ -55,6 +55,31 @@ def test_the_promoted_dtype_is_what_counts():
         torch.igamma(half, half)
 
 
+@pytest.mark.parametrize(("dtype", "name"), [(torch.float16, "Half"), (torch.bfloat16, "BFloat16")])
+@pytest.mark.parametrize("make", [lambda: nn.LayerNorm(4), lambda: nn.GroupNorm(2, 4)])
+def test_a_norm_takes_parameters_of_its_inputs_dtype(make, dtype, name):
+    norm, x = make().cuda(), ones(2, 4, dtype=dtype)
+    with refused(f"expected scalar type {name} but found Float"):
+        norm(x)
+    with torch.autocast("cuda", dtype):
+        assert norm(x).dtype == torch.float32
+    assert norm.to(dtype)(x).dtype == nn.BatchNorm1d(4).cuda()(x).dtype == dtype
+
+
+def test_bool_is_clamped_on_one_side_only():
+    x = ones(2, dtype=torch.bool)
+    assert x.clamp(max=~x).tolist() == [False, False]
+    with refused("\"clamp_cuda\" not implemented for 'Bool'", NotImplementedError):
+        x.clamp(x, x)
+
+
+def test_the_maximum_of_a_bag_has_no_gradient_in_bfloat16():
+    weight = ones(2, 2, dtype=torch.bfloat16, grad=True)
+    F.embedding_bag(labels(2, 2), weight, mode="mean").sum().backward()
+    with refused("embedding_bag_backward_cuda_max.* 'BFloat16'", NotImplementedError):
+        F.embedding_bag(labels(2, 2), weight, mode="max").sum().backward()
+
+
 def test_a_missing_op_is_refused():
     with refused("Could not run 'aten::histogram.bin_ct' .* 'CUDA' backend", NotImplementedError):
         torch.histogram(ones(4), 2)
