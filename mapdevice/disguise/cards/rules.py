@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from mapdevice import device as mapdev
 from mapdevice._versions import CUDA_HAS_MORE_HALVES
 from mapdevice.disguise.cards import GPU, products, refuse
 from mapdevice.disguise.cards._torch_private import BACKEND, Call, around, forms
@@ -45,6 +46,24 @@ def _nondeterministic(op: str, kernel: str, when: Callable[[Call], Any] = lambda
         warnings.warn(f"{words}{setting}. This is the card's rule.", stacklevel=4)
 
     return Rule(op, check, "the docstring of torch.use_deterministic_algorithms")
+
+
+def _waits(ops: str, source: str, when: Callable[[Call], Any] = lambda it: True) -> Rule:
+    """CUDA's op reads a value on the host, so it cannot be captured in a graph."""
+
+    def check(it: Call) -> None:
+        if it.first.device.type != "cpu" and when(it):
+            mapdev.current_stream(it.first.device).synchronize()
+
+    return Rule(ops, check, f"{_NATIVE}/{source}")
+
+
+def _is_searched_by_sorting(it: Call) -> bool:
+    """Against a few candidates, each pair is compared. More are first made unique."""
+    count = it.elements.numel()
+    return bool(
+        count and not it.assume_unique and it.test_elements.numel() >= int(10 * count**0.145)
+    )
 
 
 def _scatter_reduce(it: Call) -> None:
@@ -136,6 +155,19 @@ RULES = (
         _sampled_addmm,
         "OpInfo's entry sparse.sampled_addmm",
         key="SparseCsrPrivateUse1",
+    ),
+    _waits(
+        "masked_fill.Tensor masked_fill_.Tensor",
+        "cuda/Indexing.cu",
+        lambda it: it.value.device == it.first.device,
+    ),
+    _waits(
+        "searchsorted",
+        "BucketizationUtils.h",
+        lambda it: it.sorter is not None and it.sorter.numel(),
+    ),
+    _waits(
+        "isin.Tensor_Tensor isin.Tensor_Tensor_out", "TensorCompare.cpp", _is_searched_by_sorting
     ),
     # Limits. That of 25 dimensions holds for every op, so the driver has it.
     Rule(

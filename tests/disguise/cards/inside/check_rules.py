@@ -313,3 +313,28 @@ def test_a_direct_call_of_flash_attention():
     for features, words in [(12, "multiple of 8"), (264, "at most 256")]:
         with refused(words):
             attend(features)
+
+
+# Each op in a form that waits for the device on CUDA, and in one that does not.
+WAITS = {
+    "masked_fill": (
+        lambda x: x.masked_fill(x > 0, x[0]),
+        lambda x: x.masked_fill(x > 0, torch.tensor(1)),
+    ),
+    "masked_fill_": (lambda x: x.masked_fill_(x > 0, x.sum()), lambda x: x.masked_fill_(x > 0, 1)),
+    "searchsorted": (
+        lambda x: torch.searchsorted(x, x, sorter=x.argsort()),
+        lambda x: torch.searchsorted(x, x),
+    ),
+    "isin": (lambda x: torch.isin(x, x), lambda x: torch.isin(x, x[:4])),
+}
+
+
+@pytest.mark.parametrize("name", WAITS)
+def test_what_waits_on_cuda_cannot_be_captured(name):
+    (waits, goes_on), x = WAITS[name], ones(16)
+    assert waits(x).shape == (16,)
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        goes_on(x)
+    with pytest.raises(RuntimeError, match="captur"), torch.cuda.graph(torch.cuda.CUDAGraph()):
+        waits(x)
