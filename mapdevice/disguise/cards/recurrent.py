@@ -1,4 +1,5 @@
-"""The two gradients that cuDNN's recurrent layers lack: one in eval mode, and a second one."""
+"""cuDNN's recurrent layers. They lack a gradient in eval mode and a second one, and autocast runs
+them in float16 whatever its dtype."""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -7,21 +8,24 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor
 
+from mapdevice._torch_private import tree_flatten, tree_unflatten
 from mapdevice.disguise.cards import GPU, refuse
-from mapdevice.disguise.cards._torch_private import AUTOGRAD, Call, around, is_transformed
+from mapdevice.disguise.cards._torch_private import AUTOGRAD, BACKEND, Call, around, is_transformed
 from mapdevice.disguise.changes import call
 from mapdevice.disguise.patching import Patch
 
 _REASON = (
     "cuDNN lacks some gradients, by aten/src/ATen/native/cudnn/RNN.cpp and "
-    "tools/autograd/derivatives.yaml."
+    "tools/autograd/derivatives.yaml, and has its own autocast, in aten/src/ATen/cudnn."
 )
 
 
 def patches() -> Iterator[Patch]:
     for layer in ("lstm", "gru", "rnn_tanh", "rnn_relu"):
         for op in (f"aten::{layer}.input", f"aten::{layer}.data"):
-            yield Patch(op, _REASON, call(functools.partial(around, op, _layer, [AUTOGRAD])))
+            yield Patch(
+                op, _REASON, call(functools.partial(around, op, _layer, [AUTOGRAD, BACKEND]))
+            )
 
 
 def _uses_cudnn(sequence: Tensor) -> bool:
@@ -29,8 +33,21 @@ def _uses_cudnn(sequence: Tensor) -> bool:
     return bool(torch.backends.cudnn.enabled and has_dtype and sequence.numel())
 
 
+def _run(it: Call) -> Any:
+    if not (torch.is_autocast_enabled("mapdev") and _uses_cudnn(it.first)):
+        return it.run()
+    values, structure = tree_flatten(it.arguments)
+    with torch.autocast("mapdev", enabled=False):
+        return it.run(**tree_unflatten(map(_as_half, values), structure))
+
+
+def _as_half(value: Any) -> Any:
+    is_cast = isinstance(value, Tensor) and value.dtype in (torch.float32, torch.bfloat16)
+    return value.half() if is_cast else value
+
+
 def _layer(it: Call) -> Any:
-    results = it.run()
+    results = _run(it)
     # A subclass means that the layer is being traced.
     if type(results[0]) is Tensor and _uses_cudnn(it.first) and not is_transformed():
         states = it.hx if isinstance(it.hx, list) else [it.hx]

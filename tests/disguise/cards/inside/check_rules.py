@@ -293,6 +293,22 @@ def test_cudnns_recurrent_layers(kind):
         assert second_gradient()[0].any()
 
 
+@pytest.mark.parametrize("kind", [nn.RNN, nn.GRU, nn.LSTM])
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+def test_autocast_runs_cudnns_layers_in_float16(kind, mode):
+    layer, x = kind(3, 3).cuda(), ones(2, 1, 3)
+    with mode(), torch.autocast("cuda", torch.bfloat16):
+        output, state = layer(x)
+        assert output.dtype == state[0].dtype == torch.float16
+        assert layer(nn.utils.rnn.pack_sequence([x[:, 0]]))[0].data.dtype == torch.float16
+        with torch.backends.cudnn.flags(enabled=False):
+            assert layer(x)[0].dtype != torch.float16
+    assert_close(output.float(), layer(x)[0], atol=5e-3, rtol=0)
+    if output.requires_grad:
+        output.sum().backward()
+        assert layer.weight_ih_l0.grad.any()
+
+
 def test_running_out_of_memory():
     total = torch.cuda.get_device_properties(0).total_memory
     words = r"(?s)^CUDA out of memory\. Tried to allocate .* GPU 0 has a total capacity .*--dry-run"
