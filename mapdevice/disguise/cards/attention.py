@@ -4,6 +4,7 @@ One kernel of ours stands in for all three fused ones. Where the card has none o
 whole matrix of scores, or refuses if the program has forbidden that.
 """
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from mapdevice.disguise import _native
 from mapdevice.disguise.as_cuda._torch_private import hide_from_dynamo
 from mapdevice.disguise.as_cuda.two_faces import show
 from mapdevice.disguise.cards import GPU, refuse
-from mapdevice.disguise.cards._torch_private import attention_order
+from mapdevice.disguise.cards._torch_private import AUTOGRAD, BACKEND, Call, around, attention_order
 from mapdevice.disguise.cards.dtypes import HALVES
 from mapdevice.disguise.changes import Function, call, wrap
 from mapdevice.disguise.patching import Patch
@@ -49,6 +50,12 @@ def patches() -> Iterator[Patch]:
         "at::native::_fused_sdp_choice_stub",
         f"CUDA fuses only some calls, by {_SOURCE}.",
         call(lambda: _native.choose_attention_with(_may_fuse)),
+    )
+    op = "aten::scaled_dot_product_attention"
+    yield Patch(
+        op,
+        "The layout of CUDA's result depends on the backend.",
+        call(functools.partial(around, op, _in_efficient_layout, [AUTOGRAD, BACKEND])),
     )
     reason = "Programs ask before they choose a backend."
     for name, backend in (("flash", FLASH), ("efficient", EFFICIENT), ("cudnn", CUDNN)):
@@ -90,12 +97,92 @@ def _may_fuse(*arguments: Any) -> bool:
     if backend is None:
         reasons = (f"\n  {name}: {_objection(name, it)}" for name in _BACKENDS)
         refuse(f"No available kernel. Aborting execution.{''.join(reasons)}")
-    if backend == EFFICIENT and it.dropout and it.query.size(0) > _LARGEST_GRID:
+    return backend != MATH
+
+
+def _check_efficient(it: Attention) -> None:
+    """What the backend fails on once it has been chosen, although the math backend would not."""
+    if it.dropout and it.query.size(0) > _LARGEST_GRID:
         refuse(
             "Efficient attention cannot produce valid seed and offset outputs when the batch size "
             f"exceeds ({_LARGEST_GRID})."
         )
-    return backend != MATH
+    _check_aligned(*it.tensors)
+    if it.attn_mask is None:
+        return
+    if it.attn_mask.dtype not in (torch.bool, it.query.dtype):
+        refuse("invalid dtype for bias - should match query's dtype")
+    if it.attn_mask.shape[-1:] == (1,) and it.key.size(2) > 1:
+        refuse("(*bias): last dimension must be contiguous")
+
+
+def _in_efficient_layout(it: Call) -> Any:
+    """Our result is laid out like the query, as flash attention's and cuDNN's are. The efficient
+    backend's always has the heads inside the length, which decides what `view` can do with it."""
+    query = it.query
+    asked = Attention(
+        query, it.key, it.value, it.attn_mask, it.dropout_p, it.is_causal, it.enable_gqa
+    )
+    if any(tensor.is_nested for tensor in asked.tensors) or choose(asked) != EFFICIENT:
+        return it.run()
+    if type(query) is Tensor:  # The compiler would lay the operands out afresh.
+        _check_efficient(asked)
+    if query.stride(0) >= query.stride(2) >= query.stride(1) > 0:
+        return it.run()
+    return it.run(query=query.transpose(1, 2).contiguous().transpose(1, 2))
+
+
+def check_flash_op(it: Call) -> None:
+    if GPU.capability < (8, 0):
+        refuse("FlashAttention only supports Ampere GPUs or newer.")
+    if it.query.size(-1) > 256:
+        refuse("FlashAttention forward only supports head dimension at most 256")
+    if it.query.size(-1) % 8:
+        refuse("head_size must be a multiple of 8, this is ensured by padding!")
+    if any(tensor.stride(-1) != 1 for tensor in (it.query, it.key, it.value)):
+        refuse("Input tensor must have contiguous last dimension")
+
+
+def check_efficient_op(it: Call) -> None:
+    _check_aligned(it.query, it.key, it.value)
+    bias = it.arguments.get("attn_bias", it.arguments.get("bias"))
+    if bias is None:
+        return
+    if bias.dim() != 4:
+        refuse("Bias expected in BMHK format")
+    if bias.stride(-1) != 1:
+        refuse("(*bias): last dimension must be contiguous")
+    if not _is_aligned(bias, unit := _efficient_unit(it.query.dtype)):
+        refuse(f"attn_bias is not correctly aligned. Its strides should be a multiple of {unit}.")
+
+
+def check_cudnn_op(it: Call) -> None:
+    for name, tensor in zip("QKV", (it.query, it.key, it.value), strict=True):
+        if tensor.size(-1) % 8:
+            refuse("cuDNN Frontend error: hidden_dim should be multiple of 8")
+        if tensor.stride(-1) != 1:
+            refuse(
+                "cuDNN Frontend error: The stride for the last dimension corresponding to the "
+                f"embedding size per head should be 1 for input_names::{name}"
+            )
+
+
+def _efficient_unit(dtype: torch.dtype) -> int:
+    """The elements that the efficient backend loads at once."""
+    return 8 if dtype in HALVES else 4 if GPU.capability >= (8, 0) else 1
+
+
+def _check_aligned(*tensors: Tensor) -> None:
+    for name, tensor in zip(("query", "key", "value"), tensors, strict=True):
+        if tensor.stride(-1) != 1:
+            refuse(f"{name}: last dimension must be contiguous")
+        if not _is_aligned(tensor, _efficient_unit(tensor.dtype)):
+            refuse(f"{name} is not correctly aligned")
+
+
+def _is_aligned(tensor: Tensor, unit: int) -> bool:
+    steps = zip(tensor.shape[:-1], tensor.stride(), strict=False)
+    return all(size == 1 or stride % unit == 0 for size, stride in steps)
 
 
 def _can_use(backend: str) -> Callable[..., bool]:
@@ -124,6 +211,8 @@ def _to_any_fused(
     is_shared = key_heads == value_heads == 1 and EFFICIENT_ATTENTION_GROUPS_HEADS
     if not (heads == key_heads == value_heads or (groups_heads and (it.enable_gqa or is_shared))):
         yield "it needs as many heads for the key and the value as for the query"
+    if key_heads and heads % key_heads:
+        yield "it needs the key's heads to divide the query's"
     if it.query.size(2) == 0 or it.key.size(2) == 0:
         yield "it takes no empty sequence"
     masks = [] if it.attn_mask is None else [it.attn_mask]
@@ -151,7 +240,7 @@ def _to_efficient(it: Attention) -> Iterator[str]:
     is_recent = GPU.capability >= (8, 0)
     dtypes = (*HALVES, torch.float32) if is_recent else (torch.float16, torch.float32)
     yield from _to_any_fused(it, dtypes, EFFICIENT_ATTENTION_GROUPS_HEADS)
-    unit = 8 if it.query.dtype in HALVES else 4 if is_recent else 1
+    unit = _efficient_unit(it.query.dtype)
     if any(tensor.size(3) == 0 or tensor.size(3) % unit for tensor in it.tensors):
         yield f"it needs head sizes that are multiples of {unit}"
 
@@ -165,6 +254,10 @@ def _to_cudnn(it: Attention) -> Iterator[str]:
         yield f"it needs head sizes that are multiples of 8, up to {largest}"
     if it.key.size(2) == 1:
         yield "it needs more than one key"
+    if it.query.size(2) == 1 and it.dropout:
+        yield "dropout needs more than one query"
+    if it.attn_mask is not None and it.attn_mask.dim() not in (2, 4):
+        yield "it needs an attn_mask of two or four dimensions"
     if it.attn_mask is not None and it.attn_mask.requires_grad:
         yield "it has no gradient for attn_mask"
     is_warned_only = torch.is_deterministic_algorithms_warn_only_enabled()

@@ -12,7 +12,7 @@ import torch
 
 from mapdevice import device as mapdev
 from mapdevice._versions import CUDA_HAS_MORE_HALVES
-from mapdevice.disguise.cards import GPU, products, refuse
+from mapdevice.disguise.cards import attention, products, refuse
 from mapdevice.disguise.cards._torch_private import BACKEND, Call, around, forms
 from mapdevice.disguise.cards.dtypes import BOOL, COMPLEX, HALVES, name_of, refuse_dtype
 from mapdevice.disguise.changes import call
@@ -101,15 +101,6 @@ def _norm(it: Call) -> None:
             refuse(f"expected scalar type {name_of(given)} but found {name_of(parameter.dtype)}")
 
 
-def _flash_attention(it: Call) -> None:
-    if GPU.capability < (8, 0):
-        refuse("FlashAttention only supports Ampere GPUs or newer.")
-    if it.query.size(-1) > 256:
-        refuse("FlashAttention forward only supports head dimension at most 256")
-    if it.query.size(-1) % 8:
-        refuse("head_size must be a multiple of 8, this is ensured by padding!")
-
-
 def _is_sorted_too_long(it: Call) -> bool:
     return bool(it.first.numel() > _INT_MAX and it.first.size(it.dim) > _INT_MAX)
 
@@ -138,9 +129,15 @@ RULES = (
     Rule(
         "_flash_attention_forward _flash_attention_forward_no_dropout_inplace "
         "_scaled_dot_product_flash_attention",
-        _flash_attention,
+        attention.check_flash_op,
         f"{_NATIVE}/transformers/cuda/flash_attn/flash_api.cpp",
     ),
+    Rule(
+        "_efficient_attention_forward _scaled_dot_product_efficient_attention",
+        attention.check_efficient_op,
+        f"{_NATIVE}/transformers/cuda/attention.cu",
+    ),
+    Rule("_scaled_dot_product_cudnn_attention", attention.check_cudnn_op, "cuDNN's front end"),
     Rule("clamp.Tensor clamp.Tensor_out clamp_.Tensor", _clamp, "OpInfo's entry clamp"),
     Rule(
         "_embedding_bag_backward.default",

@@ -57,6 +57,64 @@ def test_a_backend_alone(name, changes, takers):
                 attend(*given)
 
 
+def test_what_only_cudnn_objects_to():
+    def can_use(*given):
+        return torch.backends.cuda.can_use_cudnn_attention(torch.backends.cuda.SDPAParams(*given))
+
+    query, key, value, mask, *_ = arguments(mask=True)
+    assert can_use(query, key, value, mask, 0.1, False, False) == (GPU.capability >= (8, 0))
+    assert not can_use(query, key, value, mask[None], 0.0, False, False)
+    assert not can_use(query[:, :, :1], key, value, None, 0.1, False, False)
+    assert not can_use(*arguments(key_heads=3))
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+def test_the_efficient_backend_puts_the_heads_inside(mode):
+    given = arguments(torch.float32)
+    for function in (attend, torch.compile(attend, backend="aot_eager", fullgraph=True)):
+        with mode():
+            result = function(*given)
+        assert result.stride() == (256, 16, 64, 1)
+        torch.testing.assert_close(
+            result.cpu(), attend(*(it.cpu() for it in given[:3]), *given[3:])
+        )
+    assert attend(*arguments()).is_contiguous() == (GPU.capability >= (8, 0))
+
+
+def test_the_efficient_backend_fails_on_calls_that_it_has_accepted():
+    query, key, value, *_ = arguments(torch.float32)
+    column = torch.zeros(2, 1, 4, 1, device="cuda")
+    with pytest.raises(RuntimeError, match="last dimension must be contiguous"):
+        F.scaled_dot_product_attention(query, key, value, column)
+    with sdpa_kernel(SDPBackend.MATH):
+        F.scaled_dot_product_attention(query, key, value, column)
+    sliced = arguments(head=20)[0][..., :16]
+    with sdpa_kernel(BACKENDS["efficient"]), pytest.raises(RuntimeError, match="query is not corr"):
+        F.scaled_dot_product_attention(sliced, sliced, sliced)
+    with sdpa_kernel(BACKENDS["efficient"]), pytest.raises(RuntimeError, match="dtype for bias"):
+        F.scaled_dot_product_attention(*arguments()[:3], torch.zeros(4, 4, device="cuda"))
+
+
+@pytest.mark.skipif(GPU.capability < (8, 0), reason="The card has only one of the three")
+@pytest.mark.parametrize(
+    ("name", "changes", "bias", "words"),
+    [
+        ("flash", {"step": 2}, None, "must have contiguous last dimension"),
+        ("efficient", {"step": 2}, None, "query: last dimension must be contiguous"),
+        ("efficient", {"head": 12}, None, "query is not correctly aligned"),
+        ("efficient", {"keys": 8}, (4, 8), "Bias expected in BMHK format"),
+        ("efficient", {}, (2, 4, 4, 4), "attn_bias is not correctly aligned"),
+        ("cudnn", {"step": 2}, None, "The stride for the last dimension"),
+        ("cudnn", {"head": 12}, None, "hidden_dim should be multiple of 8"),
+    ],
+)
+def test_a_direct_call_is_not_padded_or_copied(name, changes, bias, words):
+    query, key, value, *_ = arguments(**changes)
+    rest = () if name == "flash" else (bias and query.new_zeros(bias), True)
+    with pytest.raises(RuntimeError, match=words):
+        getattr(torch.ops.aten, f"_scaled_dot_product_{name}_attention")(query, key, value, *rest)
+
+
 def test_a_mask_may_need_a_gradient():
     query, key, value, *_ = arguments()
     mask = torch.zeros(4, 4, dtype=torch.float16, device="cuda", requires_grad=True)
