@@ -2,6 +2,8 @@
 never touch it, so that the statistics and OutOfMemoryError are the card's."""
 
 import functools
+import itertools
+import math
 import os
 import re
 import threading
@@ -13,7 +15,7 @@ from torch import Tensor
 
 from mapdevice import _C
 from mapdevice.disguise import _native
-from mapdevice.disguise.cards import GPU, attention
+from mapdevice.disguise.cards import GPU, attention, identity
 from mapdevice.disguise.cards._torch_private import Call, around, forms, is_dense
 from mapdevice.disguise.cards.dtypes import HALVES
 from mapdevice.disguise.changes import add, call
@@ -21,6 +23,9 @@ from mapdevice.disguise.patching import Patch
 
 # What has run whose workspace cuDNN chooses, by no formula. It is not counted.
 uncounted: set[str] = set()
+
+# A block's threads, and the values that one of them reduces.
+_THREADS_OF_A_REDUCTION, _SHORTEST_SHARE, _LONGEST_SHARE = 512, 16, 256
 
 # cuBLAS has a handle for each thread and device, and that a workspace for each stream.
 _of_cublas: dict[tuple[int, int, int], Tensor] = {}
@@ -108,6 +113,55 @@ def _sum(it: Call) -> Iterator[int]:
         yield it.first.numel() * wanted.itemsize
 
 
+def _reduction(it: Call) -> Iterator[int]:
+    """A long reduction down columns, such as a bias's gradient, is shared among blocks of threads.
+    Their partial results get far more room than they fill."""
+    x, dims = it.first, {dim % max(it.first.dim(), 1) for dim in it.arguments.get("dim") or ()}
+    depth = math.prod(x.size(dim) for dim in dims if x.dim())
+    if depth < _LONGEST_SHARE or not x.numel():
+        return
+    by_stride = sorted((dim for dim in range(x.dim()) if x.size(dim) > 1), key=x.stride)
+    across = [x.size(dim) for dim in itertools.takewhile(lambda dim: dim not in dims, by_stride)]
+    if not across:
+        return
+    results = x.numel() // depth
+    is_packed = x.stride(by_stride[0]) == 1
+    steps = map(x.stride, by_stride[len(across) :])
+    lanes = math.gcd(4, math.prod(across), x.storage_offset(), *steps) if is_packed else 1
+    width = min(32, 1 << (results // lanes).bit_length() - 1)
+    threads = _THREADS_OF_A_REDUCTION // lanes
+    share = math.ceil(depth / (threads // width))
+    card = identity.get_device_properties(x.device.index)
+    room = card.multi_processor_count * (card.max_threads_per_multi_processor // threads)
+    columns = math.ceil(results // lanes / width)
+    if share < _LONGEST_SHARE or columns > room:
+        return
+    most = min(math.ceil(room / columns), math.ceil(share / _SHORTEST_SHARE))
+    blocks = max(most, math.ceil(share / _LONGEST_SHARE))
+    if blocks > 1:
+        is_summed = "dtype" in it.arguments  # An extreme needs no wider type.
+        itemsize = max((it.dtype or x.dtype).itemsize, 4) if is_summed else x.itemsize
+        yield itemsize * results * blocks * width * lanes
+
+
+def _sort(it: Call) -> Iterator[int]:
+    """Short rows are sorted in place, very long ones one at a time, and a few as one sequence."""
+    x = it.first
+    length = x.size(it.dim) if x.dim() else 1
+    if length <= 4096:
+        return
+    rows = x.numel() // length
+    if rows == 1 or length >= 1_000_000:
+        yield min(rows, 1) * length * (16 + x.itemsize)
+    else:
+        yield x.numel() * (24 + 2 * x.itemsize if rows < 128 else 16 + x.itemsize)
+
+
+def _safe_softmax(it: Call) -> Iterator[int]:
+    """It marks the masked scores, to find the rows that have no others."""
+    yield it.first.numel()
+
+
 def _embedding_backward(it: Call) -> Iterator[int]:
     """Beyond 3,072 indices it sorts them, and sums each ten of a row apart in float32."""
     count = it.indices.numel()
@@ -169,6 +223,9 @@ _TEMPORARIES: tuple[tuple[str, Callable[[Call], Iterable[int]], str], ...] = (
         f"{_NATIVE}/cuda/layer_norm_kernel.cu",
     ),
     ("sum", _sum, f"{_NATIVE}/ReduceOpsUtils.h"),
+    ("sum mean amax amin", _reduction, f"{_NATIVE}/cuda/Reduce.cuh"),
+    ("sort.stable sort.values_stable", _sort, f"{_NATIVE}/cuda/Sort.cu"),
+    ("_safe_softmax", _safe_softmax, f"{_NATIVE}/transformers/attention.cpp"),
     ("embedding_dense_backward", _embedding_backward, f"{_NATIVE}/cuda/EmbeddingBackwardKernel.cu"),
     (
         "_scaled_dot_product_fused_attention_overrideable_backward",

@@ -65,6 +65,40 @@ def test_cudas_temporaries():
     assert transient(lambda: half.sum(dtype=torch.float32)) == 0
 
 
+@pytest.mark.skipif("H100" not in GPU.card.name, reason="The figures were measured on an H100")
+@pytest.mark.parametrize(
+    ("shape", "dims", "size"),
+    [
+        ((1000, 768), 0, 0),
+        ((1024, 768), 0, 6 * MIB),
+        ((8, 256, 768), (0, 1), 12 * MIB),
+        ((8, 256, 768), (0, 2), 0),
+        ((4, 4096, 256), 1, 32 * MIB),
+        ((2048, 1002), 0, 4104192),
+        ((8192, 1001), 0, 2178176),
+        ((50000, 30), -2, 188160),
+        ((1024, 50304), 0, 154533888),
+    ],
+)
+def test_a_long_sum_down_columns(shape, dims, size):
+    x = torch.empty(shape, dtype=torch.bfloat16, device="cuda")
+    assert transient(lambda: x.sum(dims)) == pytest.approx(size, abs=2048)
+    assert transient(lambda: x.mean(dims)) == pytest.approx(size, abs=2048)
+    assert transient(lambda: x.amax(dims)) == pytest.approx(size / 2, abs=2048)
+
+
+@pytest.mark.parametrize(
+    ("shape", "size"), [((8, 32000), 8249855), ((200, 8192), 32768255), ((2, 2**20), 21180927)]
+)
+def test_sorting_long_rows(shape, size):
+    assert transient(torch.ones(shape, device="cuda").sort) == pytest.approx(size, rel=0.02)
+
+
+def test_attention_in_plain_ops_marks_masked_scores():
+    x = torch.ones(256, 4096, device="cuda")
+    assert transient(lambda: torch._safe_softmax(x, 1)) == pytest.approx(MIB, abs=2048)
+
+
 def test_our_own_temporaries():
     x = torch.randn(512, 512)
     on_device, before = x.cuda(), requested()
