@@ -205,7 +205,7 @@ def _to_any_fused(
         yield "it needs query, key and value of four dimensions"
     if it.query.dtype not in dtypes:
         yield f"it takes {', '.join(map(str, dtypes))}"
-    if len({tensor.size(0) for tensor in it.tensors}) > 1:
+    if any(tensor.size(0) != it.query.size(0) for tensor in it.tensors):
         yield "it needs one batch size"
     heads, key_heads, value_heads = (tensor.size(1) for tensor in it.tensors)
     is_shared = key_heads == value_heads == 1 and EFFICIENT_ATTENTION_GROUPS_HEADS

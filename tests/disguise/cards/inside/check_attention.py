@@ -123,6 +123,13 @@ def test_a_mask_may_need_a_gradient():
     assert mask.grad.any()
 
 
+def test_the_batch_size_may_be_symbolic():
+    compiled = torch.compile(F.scaled_dot_product_attention, backend="aot_eager", dynamic=True)
+    for dtype in (torch.float16, torch.float32):
+        given = arguments(dtype)[:3]
+        torch.testing.assert_close(compiled(*given), F.scaled_dot_product_attention(*given))
+
+
 def test_doubles_have_a_second_gradient():
     x = torch.randn(1, 1, 3, 4, device="cuda", dtype=torch.float64, requires_grad=True)
     assert torch.autograd.gradgradcheck(lambda x: F.scaled_dot_product_attention(x, x, x), x)
