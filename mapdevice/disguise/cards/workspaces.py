@@ -187,6 +187,8 @@ def _attention_backward(it: Call) -> Iterator[int]:
         uncounted.add("attention")
     elif not it.grad_out.transpose(1, 2).is_contiguous():
         yield it.grad_out.nbytes
+    if backend == attention.FLASH and not it.out.transpose(1, 2).is_contiguous():
+        yield it.out.nbytes
     rows = batch * heads * _round_up(length, 128 if backend == attention.FLASH else 64)
     yield 4 * rows
     yield 4 * rows * _round_up(features, 32 if backend == attention.FLASH else 64)

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from mapdevice.disguise.cards import GPU
 
@@ -97,6 +98,16 @@ def test_sorting_long_rows(shape, size):
 def test_attention_in_plain_ops_marks_masked_scores():
     x = torch.ones(256, 4096, device="cuda")
     assert transient(lambda: torch._safe_softmax(x, 1)) == pytest.approx(MIB, abs=2048)
+
+
+@pytest.mark.skipif(GPU.capability < (8, 0), reason="The card has no flash attention")
+def test_flash_attentions_gradient_copies_its_result_too():
+    x = torch.ones(4, 8, 512, 64, dtype=torch.bfloat16, device="cuda")
+    inputs = [x.clone().requires_grad_() for _ in range(3)]
+    with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
+        result = torch.nn.functional.scaled_dot_product_attention(*inputs, is_causal=True)
+        held = transient(lambda: torch.autograd.grad(result, inputs, x))
+    assert held == pytest.approx(8.13 * MIB, rel=0.01)
 
 
 def test_our_own_temporaries():
