@@ -147,6 +147,9 @@ inline void store_upper_halves(void* target, Ints first, Ints second) {
   store_upper_halves(target, first);
   store_upper_halves(static_cast<char*>(target) + sizeof(Shorts), second);
 }
+#else
+// Without it GCC computes all terms of a sum before it adds any, and runs out of registers.
+inline void keep_order(Ints& sums) { asm("" : "+v"(sums)); }
 #endif
 
 #if defined(MAPDEV_AVX512)
@@ -204,8 +207,7 @@ void CodeDots<Native>::add(Ints codes, Ints digits) {
     asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(codes), "v"(digits));
   } else {
     sums = Ints(IntPairs(sums) + IntPairs(_mm512_maddubs_epi16(__m512i(codes), __m512i(digits))));
-    asm(""
-        : "+v"(sums));  // Or GCC would multiply all before it adds any, and run out of registers.
+    keep_order(sums);
   }
 }
 template <bool Native>
@@ -333,7 +335,7 @@ constexpr bool has_native_integer_dot() { return false; }
 template <bool Native>
 void CodeDots<Native>::add(Ints codes, Ints digits) {
   sums = Ints(IntPairs(sums) + IntPairs(_mm256_maddubs_epi16(__m256i(codes), __m256i(digits))));
-  asm("" : "+v"(sums));  // Or GCC would multiply all before it adds any, and run out of registers.
+  keep_order(sums);
 }
 template <bool Native>
 Ints CodeDots<Native>::total() const {

@@ -117,8 +117,11 @@ void multiply_by_rows(const Product& product) {
   const int64_t strips = ceil_div(columns, kStripBytes / sizeof(T) / (rows == 1 ? 1 : 4));
   const int64_t width = round_up(ceil_div(columns, strips), kPadding<T>),
                 pitch = width | kPadding<T>;
-  const int64_t wanted = std::min(
-      {ceil_div(kEnoughTasks, strips), depth / kFewestTerms, depth * width / (4 * kGrain)});
+  // One thread adds up the pieces, so more than two must be longer to pay for that.
+  const int64_t affordable =
+      std::bit_floor<uint64_t>(std::max<int64_t>(depth / kFewestTerms / 3, 2));
+  const int64_t wanted = std::min({ceil_div(kEnoughTasks, strips), depth / kFewestTerms, affordable,
+                                   depth * width / (4 * kGrain)});
   const int64_t pieces = std::max({wanted, ceil_div(depth, kTile), int64_t{1}});
   const int64_t terms = round_up(ceil_div(depth, pieces), kLines), size = rows * pitch;
 
