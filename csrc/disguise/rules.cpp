@@ -55,7 +55,8 @@ class DtypeGate final : public c10::OperatorKernel {
   }
 
  private:
-  // Undefined for an empty tensor, with which CUDA returns before it picks a kernel.
+  // Undefined for an empty tensor, with which CUDA returns before it picks a kernel. Its pointwise
+  // ops pick one first.
   at::ScalarType dtype_of(const c10::FunctionSchema& schema, const c10::Stack& stack) const {
     const auto& parameters = schema.arguments();
     const c10::IValue* argument = stack.data() + stack.size() - parameters.size();
@@ -63,8 +64,7 @@ class DtypeGate final : public c10::OperatorKernel {
     for (size_t i = 0; i < parameters.size(); ++i, ++argument) {
       if (!argument->isTensor() || parameters[i].is_out()) continue;
       const at::Tensor& tensor = argument->toTensor();
-      if (tensor.defined() && tensor.numel() == 0) return at::ScalarType::Undefined;
-      if (!promotes_) return tensor.scalar_type();
+      if (!promotes_) return tensor.numel() ? tensor.scalar_type() : at::ScalarType::Undefined;
       state = at::native::update_result_type_state(tensor, state);
     }
     return at::native::result_type(state);

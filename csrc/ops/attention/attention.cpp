@@ -108,9 +108,6 @@ int64_t _fused_sdp_choice(const Tensor& query, const Tensor& key, const Tensor& 
   const at::Context& context = at::globalContext();
   const Tensor bias = mask.value_or(Tensor());
   const char* reason = objection(query, key, value, bias, grouped);
-  TORCH_CHECK(
-      !(causal && bias.defined()),
-      "_scaled_dot_product_attention: Explicit attn_mask should not be set when is_causal=True");
   // The mask's gradient is a whole score matrix, so there would be nothing to save.
   if (bias.defined() && bias.requires_grad() && at::GradMode::is_enabled()) {
     reason = "the mask requires a gradient";

@@ -86,9 +86,24 @@ struct Getrf {
   }
 };
 
+// LU without pivoting, which CUDA has and LAPACK does not. As there, a zero pivot is reported in
+// `info`, and what depends on it becomes zero.
+void eliminate_in_order(const Tensor& a, const Tensor& pivots, const Tensor& info) {
+  info.zero_();
+  for (int64_t k = 0; k < pivots.size(-1); ++k) {
+    const Tensor row = a.narrow(-2, k, 1), below = a.slice(-2, k + 1);
+    const Tensor pivot = row.narrow(-1, k, 1), is_zero = pivot.eq(0);
+    info.masked_fill_(is_zero.reshape(info.sizes()).logical_and(info.eq(0)), k + 1);
+    const Tensor factors = below.narrow(-1, k, 1).div_(pivot.masked_fill(is_zero, NAN));
+    below.slice(-1, k + 1).addcmul_(factors, row.slice(-1, k + 1), -1);
+    pivots.select(-1, k).fill_(k + 1);
+  }
+  a.masked_fill_(a.isnan(), 0);
+}
+
 void getrf(const Tensor& a, const Tensor& pivots, const Tensor& info, bool pivot) {
-  TORCH_CHECK(pivot, "linalg.lu_factor: LU without pivoting is not implemented on mapdev");
   Batch batch = problems("lu", kDirect, a);
+  if (!pivot) return eliminate_in_order(a, pivots, info);
   batch.may_deny_threads = std::max(a.size(-2), a.size(-1)) <= 128;  // This one is threaded late.
   launch_host_task(Getrf{}, batch, {updates(a), writes(pivots), writes(info)});
 }

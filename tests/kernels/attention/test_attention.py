@@ -97,6 +97,16 @@ def test_the_cpus_own_op(is_causal):
     )
 
 
+def test_a_mask_and_is_causal_both_apply():
+    def masked(query, key, value):
+        mask = sample(9, 11, seed=4).to(query)
+        if query.is_mapdev:
+            return attend(query, key, value, attn_mask=mask, is_causal=True)
+        return attend(query, key, value, attn_mask=mask + torch.full((9, 11), -torch.inf).triu(1))
+
+    check_against_cpu(masked, *inputs(9, 11))
+
+
 def test_grouped_queries_and_unbatched_inputs():
     check_against_cpu(lambda *qkv: attend(*qkv, enable_gqa=True), *inputs(9, 11, heads=(6, 2)))
     check_against_cpu(lambda q, k, v: attend(q[0], k[0], v[0]), *inputs(9, 11, values=3))

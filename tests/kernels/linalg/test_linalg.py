@@ -223,9 +223,27 @@ def test_an_empty_matrix_has_no_use_for_pivots():
     check_against_cpu(torch.lu_unpack, torch.empty(3, 0), torch.ones(3, dtype=torch.int32))
 
 
-def test_lu_always_pivots():
-    with pytest.raises(RuntimeError, match="without pivoting is not implemented"):
-        linalg.lu(torch.eye(3, device="mapdev"), pivot=False)
+@pytest.mark.parametrize(
+    ("matrix", "factors", "info"),
+    [
+        ([[1, 2, 3], [4, 5, 6], [7, 8, 10]], [[1, 2, 3], [4, -3, -6], [7, 2, 1]], 0),
+        ([[1, 2, 3], [4, 5, 6]], [[1, 2, 3], [4, -3, -6]], 0),
+        ([[1, 2], [2, 4]], [[1, 2], [2, 0]], 2),
+        ([[0, 1], [1, 0]], [[0, 1], [0, 0]], 1),
+    ],
+)
+def test_lu_without_pivoting_gives_what_an_h100_gave(matrix, factors, info):
+    got = linalg.lu_factor_ex(torch.tensor(matrix, device="mapdev").float(), pivot=False)
+    assert [it.tolist() for it in got] == [factors, [1, 2, 3][: len(matrix)], info]
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128], ids=str)
+@pytest.mark.parametrize("shape", [(2, 3, 6, 4), (4, 7), (0, 3, 3), (3, 0)], ids=str)
+def test_lu_without_pivoting_multiplies_back(shape, dtype):
+    a = sample(*shape, dtype=dtype)
+    permutation, lower, upper = linalg.lu(a.to("mapdev"), pivot=False)
+    assert permutation.numel() == 0
+    assert_same(lower @ upper, a)
 
 
 @pytest.mark.parametrize("threads", [1, 2, 5])

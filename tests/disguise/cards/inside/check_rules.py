@@ -316,6 +316,11 @@ def test_running_out_of_memory():
         torch.empty(2**40 + total, dtype=torch.uint8, device="cuda")
 
 
+def test_a_pointwise_op_refuses_a_dtype_even_with_no_elements():
+    with refused("bessel_j0_cuda", NotImplementedError):
+        torch.special.bessel_j0(ones(1, 0, 3, dtype=torch.float16))
+
+
 def test_a_direct_call_of_flash_attention():
     def attend(features):
         x = ones(1, 1, 2, features, dtype=torch.float16)
