@@ -6,6 +6,7 @@
 namespace mapdev::disguise {
 
 void bind_rules(pybind11::module_& module);
+void bind_bypasses(pybind11::module_& module);
 void bind_dry_run(pybind11::module_& module);
 
 }  // namespace mapdev::disguise

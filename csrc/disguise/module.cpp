@@ -44,6 +44,7 @@ int count_listed_devices(int devices) {
 PYBIND11_MODULE(_native, module) {
   translate_errors();
   bind_rules(module);
+  bind_bypasses(module);
   bind_dry_run(module);
 
   module.def("parse_cuda_as_mapdev", [] {

@@ -5,9 +5,9 @@
 #include <c10/core/AllocatorConfig.h>
 #include <pybind11/stl.h>
 #include <torch/csrc/utils/pybind.h>
-#include <torch/library.h>
 
 #include "disguise/bindings.h"
+#include "disguise/kernels.h"
 #include "python/errors.h"
 #include "runtime/allocator.h"
 #include "runtime/launch.h"
@@ -76,25 +76,15 @@ class DtypeGate final : public c10::OperatorKernel {
   const Callback refuse_;
 };
 
-// PyTorch warns of a kernel that replaces another, which is just what we mean to do.
-struct Silence final : c10::WarningHandler {
-  void process(const c10::Warning&) override {}
-};
-
 void gate_dtypes(const std::string& name, const std::string& overload,
                  const std::vector<at::ScalarType>& dtypes, const py::function& refuse) {
-  static auto& library = *new torch::Library(torch::Library::IMPL, "aten",
-                                             c10::DispatchKey::PrivateUse1, __FILE__, __LINE__);
   const auto op = c10::Dispatcher::singleton().findSchemaOrThrow(name.c_str(), overload.c_str());
   uint64_t mask = 0;
   for (const at::ScalarType dtype : dtypes) mask |= uint64_t{1} << static_cast<int>(dtype);
   auto gate =
       std::make_unique<DtypeGate>(op.getComputedKernelForDispatchKey(c10::DispatchKey::PrivateUse1),
                                   op.hasTag(at::Tag::pointwise), mask, Callback(refuse));
-  Silence silence;
-  const c10::WarningUtils::WarningHandlerGuard quietly(&silence);
-  library.impl(c10::toString(op.operator_name()).c_str(),
-               torch::CppFunction::makeFromBoxedFunctor(std::move(gate)));
+  replace_kernel(c10::toString(op.operator_name()), c10::DispatchKey::PrivateUse1, std::move(gate));
 }
 
 void choose_attention_with(const py::function& function) {

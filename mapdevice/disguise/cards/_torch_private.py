@@ -70,10 +70,12 @@ def around(
     function: Callable[[Call], Any],
     keys: Sequence[str] = (BACKEND,),
     inner: bool = False,
+    unless: str = "",
 ) -> None:
     """Send each call of one form to `function`, unless one of our own ops makes it.
 
-    With `inner`, those go there too.
+    With `inner`, those go there too. `unless` names a test in csrc/disguise/bypasses.cpp, and calls
+    that pass it do not enter Python.
     """
     op = overload(name)
     kernels = {key: torch.library.get_kernel(op, key) for key in keys}
@@ -82,6 +84,8 @@ def around(
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Of a kernel that replaces another.
             _library(op.namespace).m.impl(name.partition("::")[2], key, handler, True)
+        if unless:
+            _native.add_bypass(name, key, unless, kernel, torch.library.get_kernel(op, key))
 
 
 @hide_from_dynamo

@@ -4,7 +4,6 @@ One kernel of ours stands in for all three fused ones. Where the card has none o
 whole matrix of scores, or refuses if the program has forbidden that.
 """
 
-import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -55,7 +54,9 @@ def patches() -> Iterator[Patch]:
     yield Patch(
         op,
         "The layout of CUDA's result depends on the backend.",
-        call(functools.partial(around, op, _in_efficient_layout, [AUTOGRAD, BACKEND])),
+        call(
+            lambda: around(op, _in_efficient_layout, [AUTOGRAD, BACKEND], unless="plain attention")
+        ),
     )
     reason = "Programs ask before they choose a backend."
     for name, backend in (("flash", FLASH), ("efficient", EFFICIENT), ("cudnn", CUDNN)):

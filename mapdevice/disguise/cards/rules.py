@@ -29,6 +29,7 @@ class Rule(NamedTuple):
     check: Check
     source: str
     key: str = BACKEND
+    unless: str = ""  # A quick test for calls that need no check.
 
 
 def _if(is_broken: Callable[[Call], Any], words: str) -> Check:
@@ -114,8 +115,18 @@ def _is_large_and_channels_last(it: Call) -> bool:
 RULES = (
     Rule("_int_mm", products.check_int_mm, f"{_NATIVE}/cuda/Blas.cpp"),
     Rule("_convert_weight_to_int4pack", products.check_int4_packing, f"{_NATIVE}/cuda/int4mm.cu"),
-    Rule("_weight_int4pack_mm", products.check_int4_mm, f"{_NATIVE}/cuda/int4mm.cu"),
-    Rule("_weight_int8pack_mm", products.check_has_rows, f"{_NATIVE}/cuda/int8mm.cu"),
+    Rule(
+        "_weight_int4pack_mm",
+        products.check_int4_mm,
+        f"{_NATIVE}/cuda/int4mm.cu",
+        unless="contiguous",
+    ),
+    Rule(
+        "_weight_int8pack_mm",
+        products.check_has_rows,
+        f"{_NATIVE}/cuda/int8mm.cu",
+        unless="contiguous",
+    ),
     Rule("_scaled_mm", products.check_scaled_mm, f"{_NATIVE}/cuda/ScaledBlas.cpp"),
     Rule("_scaled_mm_v2", products.check_scaled_mm_v2, f"{_NATIVE}/cuda/ScaledBlas.cpp"),
     Rule(
@@ -144,8 +155,8 @@ RULES = (
         _embedding_bag_backward,
         f"{_NATIVE}/cuda/EmbeddingBag.cu",
     ),
-    Rule("native_layer_norm", _norm, f"{_NATIVE}/cuda/layer_norm_kernel.cu"),
-    Rule("native_group_norm", _norm, f"{_NATIVE}/cuda/group_norm_kernel.cu"),
+    Rule("native_layer_norm", _norm, f"{_NATIVE}/cuda/layer_norm_kernel.cu", unless="one dtype"),
+    Rule("native_group_norm", _norm, f"{_NATIVE}/cuda/group_norm_kernel.cu", unless="one dtype"),
     Rule("scatter_reduce", _scatter_reduce, "OpInfo's entries for scatter_reduce"),
     Rule(
         "sparse_sampled_addmm.default sparse_sampled_addmm.out",
@@ -257,4 +268,4 @@ def _enforce(op: str, rule: Rule) -> None:
         return it.run()
 
     for form in forms(op):
-        around(form, checked, [rule.key])
+        around(form, checked, [rule.key], unless=rule.unless)

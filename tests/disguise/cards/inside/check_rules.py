@@ -1,6 +1,7 @@
 """What CUDA refuses is refused in its words, and what only CUDA has runs."""
 
 import pickle
+import sys
 
 import pytest
 import torch
@@ -359,3 +360,17 @@ def test_what_waits_on_cuda_cannot_be_captured(name):
         goes_on(x)
     with pytest.raises(RuntimeError, match="captur"), torch.cuda.graph(torch.cuda.CUDAGraph()):
         waits(x)
+
+
+def test_the_usual_calls_of_common_ops_do_not_enter_a_rule():
+    x, entered = ones(2, 5, 4, 8), []
+    heads, weight, mask = x.transpose(1, 2), ones(8), ones(5, 5, dtype=torch.bool)
+    sys.setprofile(lambda frame, event, _: entered.append((event, frame.f_code.co_name)))
+    try:
+        F.layer_norm(x, [8], weight)
+        F.scaled_dot_product_attention(heads, heads, heads, mask)
+        F.scaled_dot_product_attention(heads.contiguous(), heads, heads)
+    finally:
+        sys.setprofile(None)
+    assert ("call", "_norm") not in entered
+    assert entered.count(("call", "_in_efficient_layout")) == 1
