@@ -49,7 +49,7 @@ bool is_plain_attention(Arguments arguments) {
   const at::Tensor &query = arguments[0].toTensor(), &key = arguments[1].toTensor();
   const auto is_plain_mask = [&](const at::Tensor& it) {
     return (it.dtype() == at::kBool || it.dtype() == query.dtype()) && it.dim() > 0 &&
-           it.size(-1) == key.size(2);
+           it.size(-1) == key.size(2) && !it.requires_grad();
   };
   const bool has_heads_inside = query.stride(0) >= query.stride(2) &&
                                 query.stride(2) >= query.stride(1) && query.stride(1) > 0;

@@ -55,8 +55,8 @@ class DtypeGate final : public c10::OperatorKernel {
   }
 
  private:
-  // Undefined for an empty tensor, with which CUDA returns before it picks a kernel. Its pointwise
-  // ops pick one first.
+  // Undefined for an empty tensor, unless the op is pointwise: CUDA's others return before they
+  // pick a kernel.
   at::ScalarType dtype_of(const c10::FunctionSchema& schema, const c10::Stack& stack) const {
     const auto& parameters = schema.arguments();
     const c10::IValue* argument = stack.data() + stack.size() - parameters.size();
@@ -123,6 +123,7 @@ void bind_rules(py::module_& module) {
   module.def("gate_dtypes", gate_dtypes);
   module.def("is_inside_op", [] { return runtime::current_op_name() != nullptr; });
   module.def("exchange_scratch", runtime::exchange_scratch);
+  module.def("put_heads_inside", [](bool is_on) { runtime::puts_heads_inside = is_on; });
   module.def("choose_attention_with", choose_attention_with);
   module.def("run_out_like_cuda",
              [] { runtime::overrides.describe_shortage = describe_like_cuda; });

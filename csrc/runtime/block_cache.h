@@ -115,8 +115,8 @@ class BlockCache {
   std::map<Address, Block*> segments_;  // The first block of each.
   ska::flat_hash_map<Address, Block*> allocated_;
   std::set<Block*, BestFitOrder> cached_;
-  decltype(cached_)::node_type
-      spare_node_;  // A split or a merge takes one block out, and puts one in.
+  // A split or a merge takes one block out and puts one in, which then allocates nothing.
+  decltype(cached_)::node_type spare_node_;
   std::map<Address, Block*> unmapped_;
   std::vector<Retiring> retiring_;
   std::deque<std::pair<mapdrv_loan, Block*>> loans_;

@@ -47,6 +47,7 @@ mapdrv_stream handle_at(c10::DeviceIndex device, c10::StreamId id) {
 }  // namespace
 
 Overrides overrides;
+thread_local bool puts_heads_inside = false;
 
 c10::DeviceIndex device_count() {
   static std::atomic<int> settled = -1;

@@ -36,4 +36,7 @@ struct Overrides {
 };
 extern Overrides overrides;
 
+// Whether this thread's attention lays its result out as [batch, length, heads, features].
+extern thread_local bool puts_heads_inside;
+
 }  // namespace mapdev::runtime

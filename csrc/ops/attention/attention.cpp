@@ -88,6 +88,12 @@ struct AttentionInputs {
 
 // Laid out like the query, so that merging the heads afterwards is a view.
 Tensor allocate_output(const Tensor& query, int64_t features) {
+  if (runtime::puts_heads_inside && query.dim() == 4) {
+    const int64_t heads = query.size(1), length = query.size(2);
+    return allocate_strided({query.size(0), heads, length, features},
+                            {length * heads * features, features, heads * features, 1},
+                            query.scalar_type());
+  }
   if (query.size(-1) == features) return at::empty_like(query);
   at::DimVector sizes(query.sizes());
   sizes.back() = features;

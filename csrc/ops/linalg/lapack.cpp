@@ -87,7 +87,7 @@ struct Getrf {
 };
 
 // LU without pivoting, which CUDA has and LAPACK does not. As there, a zero pivot is reported in
-// `info`, and what depends on it becomes zero.
+// `info`, and every NaN becomes zero, which is what PyTorch does to cuSOLVER's result.
 void eliminate_in_order(const Tensor& a, const Tensor& pivots, const Tensor& info) {
   info.zero_();
   for (int64_t k = 0; k < pivots.size(-1); ++k) {

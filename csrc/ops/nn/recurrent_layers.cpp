@@ -27,6 +27,10 @@ using Tensors = std::vector<Tensor>;
 
 // a @ weight + addend, in training. All steps read the weight, but then the optimizer changes it.
 Tensor multiply_in_training(const Tensor& a, const Tensor& weight, const Tensor& addend = {}) {
+  // A gradient may be batched, and only the dispatcher can take that apart.
+  if (at::areAnyTensorSubclassLike({a, addend})) {
+    return addend.defined() ? addend.addmm(a, weight) : a.mm(weight);
+  }
   const Tensor out = allocate({a.size(0), weight.size(1)}, a.scalar_type());
   launch(kernels::Gemm{.beta = Scalar::of(addend.defined()), .is_b_fleeting = true},
          {writes(out), reads(a), reads(weight), reads(addend)});

@@ -53,10 +53,8 @@ def patches() -> Iterator[Patch]:
     op = "aten::scaled_dot_product_attention"
     yield Patch(
         op,
-        "The layout of CUDA's result depends on the backend.",
-        call(
-            lambda: around(op, _in_efficient_layout, [AUTOGRAD, BACKEND], unless="plain attention")
-        ),
+        "CUDA's efficient backend has a layout of its own, and fails on some calls.",
+        call(lambda: around(op, _as_if_efficient, [AUTOGRAD, BACKEND], unless="plain attention")),
     )
     reason = "Programs ask before they choose a backend."
     for name, backend in (("flash", FLASH), ("efficient", EFFICIENT), ("cudnn", CUDNN)):
@@ -117,20 +115,33 @@ def _check_efficient(it: Attention) -> None:
         refuse("(*bias): last dimension must be contiguous")
 
 
-def _in_efficient_layout(it: Call) -> Any:
-    """Our result is laid out like the query, as flash attention's and cuDNN's are. The efficient
-    backend's always has the heads inside the length, which decides what `view` can do with it."""
+def _as_if_efficient(it: Call) -> Any:
+    """Where the card would choose the efficient backend, fail as it does, and give its strides.
+
+    Our result is laid out like the query, as flash attention's and cuDNN's are. That backend's
+    always has the heads inside the length, which decides what `view` can do with it.
+    """
     query = it.query
     asked = Attention(
         query, it.key, it.value, it.attn_mask, it.dropout_p, it.is_causal, it.enable_gqa
     )
     if any(tensor.is_nested for tensor in asked.tensors) or choose(asked) != EFFICIENT:
         return it.run()
-    if type(query) is Tensor:  # The compiler would lay the operands out afresh.
+    if type(query) is Tensor:  # Not while tracing, as the compiler lays the operands out afresh.
         _check_efficient(asked)
-    if query.stride(0) >= query.stride(2) >= query.stride(1) > 0:
-        return it.run()
-    return it.run(query=query.transpose(1, 2).contiguous().transpose(1, 2))
+    changes = {}
+    # Only the math backend gives our mask a gradient, and that takes no `is_causal` beside it.
+    if it.is_causal and it.attn_mask is not None and it.attn_mask.requires_grad:
+        future = query.new_full((query.size(2), it.key.size(2)), -torch.inf).triu(1)
+        changes = {"attn_mask": it.attn_mask + future, "is_causal": False}
+    _native.put_heads_inside(True)
+    try:
+        result = it.run(**changes)
+    finally:
+        _native.put_heads_inside(False)
+    if result.transpose(1, 2).is_contiguous():
+        return result
+    return result.transpose(1, 2).contiguous().transpose(1, 2)
 
 
 def check_flash_op(it: Call) -> None:

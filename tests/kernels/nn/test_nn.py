@@ -417,3 +417,14 @@ def test_batch_sizes_on_the_device_are_refused(layer, mode):
     state = [ones(1, 1, 2)] * 2 if layer is torch.lstm else ones(1, 1, 2)
     with mode(), pytest.raises(RuntimeError, match="batch_sizes should always be on the CPU"):
         layer(ones(1, 2), ones(1).long(), state, [ones(2, 2)] * 2, False, 1, 0.0, False, False)
+
+
+@pytest.mark.cpu_operands
+@pytest.mark.parametrize("kind", [torch.nn.LSTM, torch.nn.GRU])
+def test_a_recurrent_layer_takes_batched_gradients(kind):
+    def jacobian(layer, x):
+        return torch.autograd.functional.jacobian(lambda x: layer(x)[0], x, vectorize=True)
+
+    layer, x = kind(4, 4).double(), sample(3, 2, 4, dtype=torch.float64)
+    expected = jacobian(layer, x)
+    assert_same(jacobian(layer.to("mapdev"), x.to("mapdev")), expected)

@@ -81,6 +81,23 @@ def test_the_efficient_backend_puts_the_heads_inside(mode):
     assert attend(*arguments()).is_contiguous() == (GPU.capability >= (8, 0))
 
 
+def test_the_efficient_backend_keeps_no_copy_of_the_query():
+    query = torch.randn(2, 4, 128, 64, device="cuda", requires_grad=True)
+    before = torch.cuda.memory_allocated()
+    result = F.scaled_dot_product_attention(query, query, query)
+    assert torch.cuda.memory_allocated() - before < 1.1 * result.nbytes
+
+
+def test_the_efficient_backend_takes_a_learned_mask_beside_is_causal():
+    query, mask = torch.randn(2, 4, 5, 8), torch.randn(1, 4, 5, 5, requires_grad=True)
+    future = torch.full((5, 5), -torch.inf).triu(1)
+    expected = F.scaled_dot_product_attention(query, query, query, mask + future)
+    result = F.scaled_dot_product_attention(*[query.cuda()] * 3, mask.cuda(), is_causal=True)
+    assert result.transpose(1, 2).is_contiguous()
+    torch.testing.assert_close(result.cpu(), expected)
+    torch.testing.assert_close(*(torch.autograd.grad(it.sum(), mask) for it in (result, expected)))
+
+
 def test_the_efficient_backend_fails_on_calls_that_it_has_accepted():
     query, key, value, *_ = arguments(torch.float32)
     column = torch.zeros(2, 1, 4, 1, device="cuda")

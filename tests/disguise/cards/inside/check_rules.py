@@ -373,4 +373,4 @@ def test_the_usual_calls_of_common_ops_do_not_enter_a_rule():
     finally:
         sys.setprofile(None)
     assert ("call", "_norm") not in entered
-    assert entered.count(("call", "_in_efficient_layout")) == 1
+    assert entered.count(("call", "_as_if_efficient")) == 1
