@@ -203,8 +203,8 @@ void run(const Int4Product& args, Operands operands) {
       bool is_finite = true;
       for (int64_t left = 0; left < end - begin; left += kWidth) {
         for (int64_t i = 0; i < rows; ++i) {
-          const int32_t *const panel = codes + left * words, *const its_pairs =
-                                                                 pairs + left * groups;
+          const int32_t* const panel = codes + left * words;
+          const int32_t* const its_pairs = pairs + left * groups;
           float* const sums = totals + i * kStrip + left;
           add_digits(digit_rows[i], panel, its_pairs, sums);
           add_leftovers(digit_rows[i], args.group, panel, its_pairs, sums);
