@@ -64,12 +64,13 @@ class Names:
         return f"Use one of: {', '.join(names)}." if len(names) <= 25 else "No name is near it."
 
     def _ops(self, text: str) -> list[str]:
+        if any(is_named_by(name, text) for name in self.known["op"]):
+            return [text]
         if aten := _ATEN.fullmatch(text):
             # The in-place form is a check of the op's own entry.
             name = aten[1] if aten[1] in self._aliases else aten[1].removesuffix("_")
-            return self._aliases.get(name, [name])
-        if any(is_named_by(name, text) for name in self.known["op"]):
-            return [text]
+            # A few entries are named by their overload, as in `torch.ops.aten.name.default`.
+            return [*self._aliases.get(name, [name]), f"torch.ops.aten.{name}"]
         name = re.sub(r"^F\.", "nn.functional.", re.sub(r"^(torch\.)?(Tensor\.)?", "", text))
         return [it for it in self.known["op"] if it.lower() == name.lower()] or [name]
 

@@ -6,6 +6,8 @@ from mapdevice_tools.conformance._names import Names
 from mapdevice_tools.conformance._records import Case, Catalogue
 
 OPS = ["mm", "tan", "tanh", "linalg.svd", "nn.functional.relu", "nn.functional.conv2d", "nn.GRU"]
+OVERLOAD = "torch.ops.aten._safe_softmax.default"
+OPS.append(OVERLOAD)
 DTYPES = ["float16", "bfloat16", "float32", "int64", "uint8"]
 NAMES = Names(
     Catalogue(
@@ -23,6 +25,7 @@ NAMES = Names(
         ("op", "aten::mm aten::mm.out aten.mm.default torch.ops.aten.mm torch.mm MM", "mm"),
         ("op", "aten::linalg_svd torch.linalg.svd linalg", "linalg.svd"),
         ("op", "aten::relu_ F.relu torch.nn.functional.relu", "nn.functional.relu"),
+        ("op", f"{OVERLOAD} aten::_safe_softmax", OVERLOAD),
         ("dtype", "fp32 FP32 f32 float torch.float32 torch.float", "float32"),
         ("dtype", "half fp16", "float16"),
         ("dtype", "bf16 BFloat16", "bfloat16"),
